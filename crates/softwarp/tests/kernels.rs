@@ -26,6 +26,12 @@ use crate::element::Element;
 /// So that a kernel that hangs fails. A run's own `--timeout` comes later and wins.
 const TIMEOUT: &str = "120";
 
+const ENGINES: [(&str, &[&str]); 3] = [
+    ("interpreter", &["--engine=interpreter"]),
+    ("jit", &["--engine=jit"]),
+    ("avx2", &["--engine=jit", "--cpu=x86-64-v3"]),
+];
+
 #[derive(Default)]
 struct Run {
     words: String,
@@ -40,10 +46,13 @@ fn main() -> ExitCode {
     find_kernels(&root, &mut files);
     files.sort();
     let trials = files.iter().flat_map(|file| {
-        ["interpreter", "jit"].map(|engine| {
+        // A processor with AVX-512 would otherwise never take the paths that are written for AVX2.
+        let has_two_paths =
+            is_x86_feature_detected!("avx512f") && file.starts_with(root.join("vector_paths"));
+        ENGINES[..2 + usize::from(has_two_paths)].iter().map(|&(engine, flags)| {
             let name = format!("{engine}::{}", file.strip_prefix(&root).unwrap().display());
             let (file, scratch) = (file.clone(), name.replace(['/', ':'], "-"));
-            Trial::test(name, move || check_file(&file, engine, &scratch))
+            Trial::test(name, move || check_file(&file, flags, &scratch))
         })
     });
     libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code()
@@ -59,7 +68,7 @@ fn find_kernels(folder: &Path, files: &mut Vec<PathBuf>) {
     }
 }
 
-fn check_file(file: &Path, engine: &str, scratch: &str) -> Result<(), Failed> {
+fn check_file(file: &Path, engine: &[&str], scratch: &str) -> Result<(), Failed> {
     let runs = directives(&String::from_utf8_lossy(&fs::read(file)?))?;
     let scratch = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{scratch}-{}", std::process::id()));
     fs::create_dir_all(&scratch)?;
@@ -102,10 +111,10 @@ fn directives(text: &str) -> Result<Vec<Run>, Failed> {
 }
 
 impl Run {
-    fn check(&self, file: &Path, engine: &str, scratch: &Path) -> Result<(), Failed> {
+    fn check(&self, file: &Path, engine: &[&str], scratch: &Path) -> Result<(), Failed> {
         let saved = |index: usize| scratch.join(format!("{index}.npy"));
         let mut command = Command::new(env!("CARGO_BIN_EXE_softwarp"));
-        command.arg("run").arg(file).args(["--json", "--engine", engine, "--timeout", TIMEOUT]);
+        command.arg("run").arg(file).args(engine).args(["--json", "--timeout", TIMEOUT]);
         command.args(shlex::split(&self.words).ok_or("a quote is not closed")?);
         command.args(self.buffers.keys().map(|&index| format!("--save={index}={}", saved(index).display())));
         let output = command.env_remove("SOFTWARP_DEVICE").current_dir(file.parent().unwrap()).output()?;

@@ -94,6 +94,30 @@ impl Emitter<'_> {
         })
     }
 
+    /// A whole number that fits in 64 bits, as an integer. Before AVX-512, LLVM would go a lane at a time.
+    fn shift_into_place(&mut self, whole: Value, signed: bool) -> Value {
+        let (f, width) = (&mut self.f, u64::from(whole.ty.bits()));
+        let (exponent_bits, bias) = if width == 32 { (8, 127) } else { (11, 1023) };
+        let bits = f.as_int(whole);
+        let fraction = f.binary("shl", bits, exponent_bits);
+        let significand = f.binary("or", fraction, 1 << (width - 1));
+        let unsigned = f.binary("shl", bits, 1);
+        let exponent = f.binary("lshr", unsigned, width - exponent_bits);
+        let distance = f.binary("sub", bits.ty.constant(bias + 63), exponent);
+        let significand = f.resize(significand, 64, false);
+        let at_top = f.binary("shl", significand, 64 - width);
+        // Zero has a small exponent, and is shifted right out.
+        let magnitude = self.shift("lshr", at_top, distance);
+        if !signed {
+            return magnitude;
+        }
+        let f = &mut self.f;
+        let sign = f.binary("ashr", bits, width - 1);
+        let sign = f.resize(sign, 64, true);
+        let flipped = f.binary("xor", magnitude, sign);
+        f.binary("sub", flipped, sign)
+    }
+
     /// LLVM's own saturating conversion goes a lane at a time.
     fn saturate_to_int(&mut self, whole: Value, ty: Type, signed: bool, of_nan: u64) -> Value {
         let magnitude_bits = ty.bits() - u32::from(signed);
@@ -104,7 +128,12 @@ impl Emitter<'_> {
         let (above_least, too_large) = (f.fcmp("ogt", whole, least), f.fcmp("oge", whole, beyond));
         let raised = f.select(above_least, whole, least);
         let safe = f.select(too_large, least, raised);
-        let converted = f.cast(if signed { "fptosi" } else { "fptoui" }, safe, result);
+        let converted = if ty == Type::B64 && whole.ty.lanes != 0 && !self.cpu.avx512 {
+            self.shift_into_place(safe, signed)
+        } else {
+            f.cast(if signed { "fptosi" } else { "fptoui" }, safe, result)
+        };
+        let f = &mut self.f;
         let saturated = f.select(too_large, result.constant(ty.mask() >> u32::from(signed)), converted);
         let is_nan = f.fcmp("uno", whole, whole);
         f.select(is_nan, result.constant(of_nan), saturated)

@@ -1,8 +1,11 @@
 //! Integer division. Vector units have none, so it goes through floats and is then made exact.
 
+use smallvec::smallvec;
 use softwarp_ir::WARP;
+use softwarp_opt::Affine;
 
 use super::Emitter;
+use super::held::Held;
 use super::text::{I1, Value};
 
 /// A reciprocal made with this in place of 1 gives quotients that are never too large: it outweighs the four
@@ -14,6 +17,9 @@ const WHOLE: f64 = (1u64 << 52) as f64;
 
 /// Low bits that the first part of a 64-bit quotient leaves to the second, so that both fit in [`WHOLE`].
 const LEFT_OVER: u64 = 24;
+
+/// A row with a longer stride seldom lies between two multiples of a divisor.
+const STRIDE_LIMIT: i64 = 16;
 
 impl Emitter<'_> {
     /// The divisor may be a scalar where the dividend is a vector.
@@ -42,6 +48,41 @@ impl Emitter<'_> {
         }
         let by_zero = f.splat(by_zero, lanes);
         f.select(by_zero, a.ty.constant(u64::MAX), result)
+    }
+
+    /// Divides a row that counts up by a scalar. It mostly lies between two multiples, and then one scalar
+    /// division does for all lanes.
+    pub(super) fn divide_row(
+        &mut self,
+        remainder: bool,
+        signed: bool,
+        row: &Held,
+        b: Value,
+    ) -> Option<Value> {
+        let Affine { stride, per_row: false, wrap: None, .. } = row.class.affine()? else { return None };
+        let (first, ty) = (row.base(0), b.ty);
+        if !(1..=STRIDE_LIMIT).contains(&stride) || ty.bits() < 32 || b.known().is_some() {
+            return None;
+        }
+        // Below the sign bit, neither signs nor wrapping matter.
+        let (f, reach) = (&mut self.f, stride as u64 * (self.row as u64 - 1));
+        let last = f.binary("add", first, reach);
+        let bits = [last, b].into_iter().fold(first, |bits, more| f.binary("or", bits, more));
+        let (small, divisor) = (f.icmp("sge", bits, 0), f.intrinsic("umax", &[b, ty.constant(1)]));
+        let (quotient, rest) = (f.binary("udiv", first, divisor), f.binary("urem", first, divisor));
+        let furthest = f.binary("add", rest, reach);
+        let between = f.icmp("ult", furthest, b);
+        let fine = f.binary("and", small, between);
+        let one = |vector| smallvec![Held::varying(vector)];
+        let results = self.either(
+            fine,
+            |this| one(if remainder { this.ramp(&[rest], stride) } else { this.f.splat(quotient, WARP) }),
+            |this| {
+                let a = this.vector(row);
+                one(this.divide(remainder, signed, a, b))
+            },
+        );
+        Some(results[0].parts[0])
     }
 
     /// A float with more bits than the operands cannot round a quotient past a whole number.

@@ -111,7 +111,7 @@ impl Emitter<'_> {
         self.f.resize(lowered, bits, false)
     }
 
-    fn shift(&mut self, instruction: &str, a: Value, distance: Value) -> Value {
+    pub(super) fn shift(&mut self, instruction: &str, a: Value, distance: Value) -> Value {
         let (f, last) = (&mut self.f, u64::from(a.ty.bits() - 1));
         let clamped = match distance.known() {
             Some(known) => distance.ty.constant(known.min(last)),

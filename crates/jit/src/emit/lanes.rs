@@ -21,6 +21,15 @@ impl Emitter<'_> {
         inputs: &[Value],
         each: impl Fn(&mut Self, &[Value]) -> Option<Value>,
     ) -> Option<Value> {
+        self.for_each_numbered_lane(inputs, |this, _, scalars| each(this, scalars))
+    }
+
+    /// The same, but `each` also gets the lane's number.
+    pub(super) fn for_each_numbered_lane(
+        &mut self,
+        inputs: &[Value],
+        each: impl Fn(&mut Self, Value, &[Value]) -> Option<Value>,
+    ) -> Option<Value> {
         for (number, &input) in inputs.iter().enumerate().filter(|&(_, &input)| is_vector(input)) {
             let slot = self.slot(number, 0);
             self.f.store(slot, input);
@@ -36,7 +45,7 @@ impl Emitter<'_> {
                 }
             };
             let scalars: SmallVec<[Value; 4]> = inputs.iter().enumerate().map(fetch).collect();
-            if let Some(result) = each(this, &scalars) {
+            if let Some(result) = each(this, lane, &scalars) {
                 let pointer = this.element_in_slot(inputs.len(), lane, result.ty);
                 this.f.store(pointer, result);
                 result_type = Some(result.ty);

@@ -50,7 +50,7 @@ impl Emitter<'_> {
             this.prefetch(&access);
             this.unless_rare(access.fine, inst, srcs, |this| transfer(this, &access, &srcs[0]))
         };
-        let pays = |stride| stride == size as i64 || stride == 0 && !writes;
+        let pays = |stride| stride % size as i64 == 0 && (stride != 0 || !writes);
         let Some((holds, address)) = self.guess_address(inst, size, pays) else {
             return Some(general(self));
         };
@@ -140,6 +140,9 @@ impl Emitter<'_> {
                 Offsets::Rows { bases, stride, whole: true } if self.is_short(*stride, unit) => {
                     self.load_spans(area, bases, *stride, unit)
                 }
+                Offsets::Rows { bases, stride, whole: true } if !self.cpu.avx512 => {
+                    self.load_each(area, bases, *stride, unit)
+                }
                 _ => self.gather_units(area, offsets, unit),
             }
         };
@@ -163,7 +166,7 @@ impl Emitter<'_> {
             let offset = self.f.load(offsets.ty.scalar(), own);
             let pointer = self.f.offset(area, offset);
             let loaded = self.f.load(unit, pointer);
-            self.f.define(units.ty, format_args!("insertelement {units}, {loaded}, i32 {lane}"))
+            self.f.insert(units, loaded, lane as usize)
         })
     }
 
@@ -216,8 +219,12 @@ impl Emitter<'_> {
         let blends = access.space == Space::Shared;
         let can_mask = blends || self.cpu.avx512 || self.cpu.avx2 && bytes >= 4 || self.all_lanes_on();
         let Some(rows) = self.adjacent_rows(access, bytes * count).filter(|_| can_mask) else {
-            let (offsets, units) =
-                (self.lane_offsets(access), self.regroup(&vectors, (8 * bytes * count).min(64) as u32));
+            let units = self.regroup(&vectors, (8 * bytes * count).min(64) as u32);
+            if let (Offsets::Rows { bases, stride, .. }, WARP) = (&access.offsets, self.row) {
+                let first = self.f.offset(access.area, bases[0]);
+                return self.store_each(first, *stride, &units);
+            }
+            let offsets = self.lane_offsets(access);
             return self.scatter(access.area, offsets, &units, 8);
         };
         let (all, lanes) = (self.f.concat(&vectors), self.row);
@@ -251,11 +258,15 @@ impl Emitter<'_> {
     pub(super) fn scatter(&mut self, area: Value, offsets: Value, units: &[Value], spacing: u64) {
         self.for_each_lane(&[&[offsets], units].concat(), |this, lane| {
             let first = this.f.offset(area, lane[0]);
-            for (index, &unit) in (0..).zip(&lane[1..]) {
-                let pointer = this.f.offset(first, index * spacing);
-                this.f.store(pointer, unit);
-            }
+            this.store_units(first, &lane[1..], spacing);
             None
         });
+    }
+
+    pub(super) fn store_units(&mut self, first: Value, units: &[Value], spacing: u64) {
+        for (index, &unit) in (0..).zip(units) {
+            let pointer = self.f.offset(first, index * spacing);
+            self.f.store(pointer, unit);
+        }
     }
 }

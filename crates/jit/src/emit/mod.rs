@@ -146,11 +146,7 @@ impl Emitter<'_> {
         let class = self.analysis.result_class(inst, 0);
         let result = match class {
             Class::Varying => {
-                let mut vectors: SmallVec<[Value; 4]> = srcs.iter().map(|src| self.vector(src)).collect();
-                if let Op::Int(IntOp::Div { .. } | IntOp::Rem { .. }) = inst.op {
-                    vectors[1] = srcs[1].scalar().unwrap_or(vectors[1]);
-                }
-                let result = self.scalar_operation(inst.op, &vectors)?;
+                let result = self.vector_operation(inst.op, srcs)?;
                 self.note_mask(inst, srcs, result);
                 Held::varying(result)
             }
@@ -173,6 +169,20 @@ impl Emitter<'_> {
             }
         };
         Some(self.recheck_floats(inst, srcs, result))
+    }
+
+    fn vector_operation(&mut self, op: Op, srcs: &[Held]) -> Option<Value> {
+        if let Op::Int(division @ (IntOp::Div { signed, .. } | IntOp::Rem { signed, .. })) = op
+            && let Some(divisor) = srcs[1].scalar()
+        {
+            let remainder = matches!(division, IntOp::Rem { .. });
+            return self.divide_row(remainder, signed, &srcs[0], divisor).or_else(|| {
+                let dividend = self.vector(&srcs[0]);
+                Some(self.divide(remainder, signed, dividend, divisor))
+            });
+        }
+        let vectors: SmallVec<[Value; 4]> = srcs.iter().map(|src| self.vector(src)).collect();
+        self.scalar_operation(op, &vectors)
     }
 
     /// Tells LLVM of a sum that cannot overflow, so that its constant can become part of an address.

@@ -1,4 +1,4 @@
-//! Loads from lanes a short way apart, as of one field from an array of structs, without a gather.
+//! Accesses by lanes a fixed way apart, as of one field in an array of structs, without a vector of addresses.
 
 use softwarp_ir::WARP;
 
@@ -39,5 +39,30 @@ impl Emitter<'_> {
         };
         let registers: Vec<Value> = (0..WARP).step_by(width).map(register).collect();
         self.f.concat(&registers)
+    }
+
+    /// A unit for each lane, active or not, from rows that are wholly in bounds.
+    pub(super) fn load_each(&mut self, area: Value, bases: &[Value], stride: i64, unit: Ty) -> Value {
+        let width = self.register_lanes(unit);
+        let register = |first: usize| {
+            let row = self.f.offset(area, bases[first / self.row % bases.len()]);
+            (0..width).fold(unit.times(width).constant(0), |units, lane| {
+                let pointer = self.f.offset(row, ((first % self.row + lane) as i64 * stride) as u64);
+                let loaded = self.f.load(unit, pointer);
+                self.f.insert(units, loaded, lane)
+            })
+        };
+        let registers: Vec<Value> = (0..WARP).step_by(width).map(register).collect();
+        self.f.concat(&registers)
+    }
+
+    /// Stores each active lane's 8-byte units, or its one shorter unit.
+    pub(super) fn store_each(&mut self, first: Value, stride: i64, units: &[Value]) {
+        self.for_each_numbered_lane(units, |this, lane, units| {
+            let along = this.f.binary("mul", lane, stride as u64);
+            let own = this.f.offset(first, along);
+            this.store_units(own, units, 8);
+            None
+        });
     }
 }

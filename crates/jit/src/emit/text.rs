@@ -460,6 +460,10 @@ impl Function {
         self.shuffle(vector, vector, from..from + lanes)
     }
 
+    pub fn insert(&mut self, vector: Value, scalar: Value, lane: usize) -> Value {
+        self.define(vector.ty, format_args!("insertelement {vector}, {scalar}, i32 {lane}"))
+    }
+
     pub fn extract(&mut self, vector: Value, lane: Value) -> Value {
         self.define(vector.ty.scalar(), format_args!("extractelement {vector}, {lane}"))
     }

@@ -95,7 +95,15 @@ impl Checker {
                 if count == 1 { "" } else { "s" }
             );
             let sides = call.into_iter().cloned().collect();
-            self.reporter.report(Finding { kind: Kind::Leak, message, sides, help, count, seed: self.seed });
+            self.reporter.report(Finding {
+                kind: Kind::Leak,
+                message,
+                sides,
+                help,
+                count,
+                seed: self.seed,
+                moment: None,
+            });
         }
     }
 

@@ -1,6 +1,6 @@
 //! The observer of one block for one turn, which hands each event to the checkers that are on.
 
-use softwarp_interp::{Event, Observer, Source};
+use softwarp_interp::{Event, Mark, Observer, Source};
 use softwarp_ir::ops::{MbarrierAction, MemoryOp, Order, SystemOp, WarpOp};
 use softwarp_ir::{Lanes, Location, Op, WARP, lanes_of};
 use softwarp_machine::{Context, Halt, Launch};
@@ -126,11 +126,16 @@ impl Turn<'_> {
 
 impl Observer for Turn<'_> {
     #[inline]
-    fn enter(&mut self, context: &Context, warp: usize, mask: u32) {
+    fn enter(&mut self, context: &Context, _: usize, warp: usize, mask: u32) {
         let order = &mut self.cluster.blocks[self.rank].order;
         if self.checks.race && order.warps[warp].together != mask && self.code.is_lockstep() {
             order.regroup(&mut self.world.timeline, warp, mask, context.frame().live[warp]);
         }
+    }
+
+    fn mark(&mut self, context: &Context, _: Mark, warp: usize, _: u32) -> Result<(), Halt> {
+        self.world.ledger.count_statement(context.block(), warp);
+        Ok(())
     }
 
     #[inline]
@@ -172,7 +177,7 @@ impl Observer for Turn<'_> {
     }
 
     #[inline]
-    fn after(&mut self, context: &mut Context, event: &Event, results: &[Lanes]) {
+    fn after(&mut self, context: &mut Context, event: &Event, results: &mut [Lanes]) {
         match event.op {
             Op::System(SystemOp::Malloc) => self.allocated(event, &results[0]),
             Op::Memory(op @ MemoryOp::Mbarrier { action, .. })

@@ -5,12 +5,14 @@
 //! Nothing here knows what an instruction means.
 
 mod attributes;
+mod dwarf;
 mod fatbin;
 mod lines;
 mod model;
 mod read;
 mod write;
 
+pub use dwarf::{Dwarf, RegisterHome};
 pub use fatbin::{Content, Fatbin, Member, Variant, fatbins};
 pub use model::{
     Bank, Constant, Cubin, Data, Function, Global, JumpTable, Kernel, Label, Line, Parameter, Relocation,

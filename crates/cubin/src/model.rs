@@ -13,6 +13,7 @@ pub struct Cubin {
     pub shared: Vec<Label>,
     /// The paths that [`Line::file`] counts.
     pub files: Vec<String>,
+    pub dwarf: crate::Dwarf,
 }
 
 /// A section of code: a function, and the subroutines that were placed behind it.

@@ -8,7 +8,7 @@ use object::{LittleEndian as LE, SymbolIndex};
 
 use crate::attributes::{self, MIN_STACK_SIZE, REGISTER_COUNT};
 use crate::{Bank, Constant, Cubin, Damaged, Data, Function, Global, Kernel, Label};
-use crate::{Relocation, RelocationKind, damaged, lines, number};
+use crate::{Relocation, RelocationKind, damaged, dwarf, lines, number};
 
 pub const MACHINE: u16 = 190;
 /// Bits of a symbol's `st_other`.
@@ -64,7 +64,9 @@ impl Cubin {
         reader.symbols(&table, bytes)?;
         reader.attributes()?;
         reader.relocations(&table, bytes)?;
-        lines::read(&reader.line_table, &mut reader.cubin);
+        let cubin = &mut reader.cubin;
+        lines::read(&cubin.dwarf.sections.remove(".debug_line").unwrap_or_default(), cubin);
+        cubin.dwarf.homes = dwarf::read_homes(reader.register_map, &cubin.functions).unwrap_or_default();
         Ok(reader.cubin)
     }
 }
@@ -80,7 +82,7 @@ enum Role {
     },
     Globals,
     Shared,
-    LineTable,
+    Dwarf(&'static str),
     Attributes {
         function: Option<usize>,
     },
@@ -110,8 +112,7 @@ struct Reader<'a> {
     symbols: Vec<Symbol>,
     /// The static shared memory of each function that has some.
     shared: HashMap<usize, u32>,
-    /// `.debug_line`, with each function at an address of its own.
-    line_table: Vec<u8>,
+    register_map: &'a [u8],
     budget: usize,
 }
 
@@ -151,8 +152,12 @@ impl<'a> Reader<'a> {
                 let code = Data { bytes: self.copy(bytes)?, relocations: Vec::new() };
                 self.cubin.functions.push(Function { name: function.into(), code, ..Function::default() });
             }
-            if name == ".debug_line" {
-                (role, self.line_table) = (Role::LineTable, self.copy(bytes)?);
+            if let Some(&known) = dwarf::SECTIONS.iter().find(|&&known| known == name) {
+                let contents = self.copy(bytes)?;
+                self.cubin.dwarf.sections.insert(name.clone(), contents);
+                role = Role::Dwarf(known);
+            } else if name == dwarf::REGISTER_MAP {
+                self.register_map = bytes;
             }
             let (size, align) = (header.sh_size(LE), header.sh_addralign(LE));
             self.sections.push(Section { role, bytes, size, align, globals: BTreeMap::new() });
@@ -308,6 +313,31 @@ impl<'a> Reader<'a> {
         }
     }
 
+    fn relocate_dwarf(
+        &mut self,
+        section: &str,
+        offset: usize,
+        symbol: u32,
+        addend: Option<i64>,
+    ) -> Result<(), Damaged> {
+        let bytes = self.cubin.dwarf.sections.get_mut(section);
+        let field = bytes.and_then(|bytes| bytes.get_mut(offset..)?.first_chunk_mut());
+        let (Some(symbol), Some(field)) = (self.symbols.get(symbol as usize), field) else { return Ok(()) };
+        let addend = addend.map_or(u64::from_le_bytes(*field), |addend| addend as u64);
+        match self.sections[symbol.section].role {
+            Role::Code(function) => {
+                *field = lines::address(function, symbol.value.wrapping_add(addend)).to_le_bytes()
+            }
+            Role::Shared => *field = symbol.value.wrapping_add(addend).to_le_bytes(),
+            Role::Globals | Role::Bank { .. } => {
+                let name = self.name(symbol.name.clone().as_bytes())?;
+                self.cubin.dwarf.references.push((section.into(), offset, name, addend));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
     fn relocate(
         &mut self,
         section: usize,
@@ -316,15 +346,8 @@ impl<'a> Reader<'a> {
         symbol: u32,
         addend: Option<i64>,
     ) -> Result<(), Damaged> {
-        if self.sections.get(section).is_some_and(|section| section.role == Role::LineTable) {
-            let symbol = self.symbols.get(symbol as usize);
-            let field = self.line_table.get_mut(offset as usize..).and_then(<[u8]>::first_chunk_mut);
-            if let (Some(symbol), Some(field)) = (symbol, field)
-                && let Role::Code(function) = self.sections[symbol.section].role
-            {
-                let offset = addend.map_or(u64::from_le_bytes(*field), |addend| addend as u64);
-                *field = lines::address(function, symbol.value.wrapping_add(offset)).to_le_bytes();
-            }
+        if let Some(&Section { role: Role::Dwarf(name), .. }) = self.sections.get(section) {
+            return self.relocate_dwarf(name, offset as usize, symbol, addend);
         }
         let Some(&Section {
             role: role @ (Role::Code(_) | Role::Bank { .. } | Role::Globals), bytes, ..

@@ -6,6 +6,7 @@
 mod observer;
 mod program;
 mod routines;
+mod stepping;
 mod warp;
 
 use softwarp_ir::{Kernel, Lanes};
@@ -13,6 +14,7 @@ use softwarp_machine::{Context, Engine, Footprint, Halt, Site, Strand, Strands};
 
 pub use observer::{Event, Observer};
 pub use program::Source;
+pub use stepping::{Mark, Paths};
 
 use crate::program::Program;
 use crate::warp::Warp;
@@ -24,7 +26,7 @@ pub struct Interpreter {
 
 impl Interpreter {
     pub fn new(kernel: &Kernel) -> Self {
-        Self { program: Program::new(kernel) }
+        Self { program: Program::new(kernel, std::iter::empty()) }
     }
 
     /// As [`Engine::run`], with the strands in the order given.
@@ -36,25 +38,26 @@ impl Interpreter {
         ready: impl Iterator<Item = Strand>,
         parked: &mut Strands,
     ) -> Result<(), Halt> {
-        let bytes = self.footprint().register_bytes_per_warp;
         let (mut pending, mut results) = (Vec::new(), Vec::new());
         for strand in ready {
-            let rows: &mut [Lanes] = bytemuck::cast_slice_mut(&mut registers[strand.warp * bytes..][..bytes]);
-            let (slots, positions) = rows.split_at_mut(self.program.slots);
-            let mut warp = Warp {
-                program: &self.program,
-                observer,
-                context,
-                number: strand.warp,
-                slots,
-                positions: &mut positions[0],
-                pending: &mut pending,
-                results: &mut results,
-                parked,
-            };
-            warp.run(strand)?;
+            let (slots, positions) = self.rows(registers, strand.warp);
+            let (program, number, pending, results) =
+                (&self.program, strand.warp, &mut pending, &mut results);
+            let mut warp =
+                Warp { program, observer, context, number, slots, positions, pending, results, parked };
+            warp.resume(strand);
+            warp.run()?;
         }
         Ok(())
+    }
+
+    /// A warp's slots, and where its parked lanes go on.
+    #[inline]
+    fn rows<'a>(&self, registers: &'a mut [u8], warp: usize) -> (&'a mut [Lanes], &'a mut Lanes) {
+        let bytes = self.footprint().register_bytes_per_warp;
+        let rows: &mut [Lanes] = bytemuck::cast_slice_mut(&mut registers[warp * bytes..][..bytes]);
+        let (slots, positions) = rows.split_at_mut(self.program.slots);
+        (slots, &mut positions[0])
     }
 }
 

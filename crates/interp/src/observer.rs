@@ -3,7 +3,7 @@
 use softwarp_ir::{Lanes, Op};
 use softwarp_machine::{Context, Halt};
 
-use crate::Source;
+use crate::{Mark, Source};
 
 /// An operation that some lanes of a warp carry out.
 pub struct Event<'a> {
@@ -23,7 +23,17 @@ pub struct Event<'a> {
 pub trait Observer {
     /// These lanes start on a basic block together.
     #[inline]
-    fn enter(&mut self, _: &Context, _warp: usize, _mask: u32) {}
+    fn enter(&mut self, _: &Context, _step: usize, _warp: usize, _mask: u32) {}
+
+    /// These lanes start on a statement. After an error, they [start on it again](crate::Interpreter::proceed).
+    #[inline]
+    fn mark(&mut self, _: &Context, _: Mark, _warp: usize, _mask: u32) -> Result<(), Halt> {
+        Ok(())
+    }
+
+    /// The lanes part at this step's branch.
+    #[inline]
+    fn diverge(&mut self, _step: usize) {}
 
     /// Whether it is to see this warp's pure operations and branches, and not only what has effects.
     #[inline]
@@ -37,9 +47,9 @@ pub trait Observer {
         Ok(true)
     }
 
-    /// For a memory or system operation that has run.
+    /// For a memory or system operation that has run, before its results are written.
     #[inline]
-    fn after(&mut self, _: &mut Context, _: &Event, _results: &[Lanes]) {}
+    fn after(&mut self, _: &mut Context, _: &Event, _results: &mut [Lanes]) {}
 
     #[inline]
     fn branch(&mut self, _warp: usize, _mask: u32, _condition: Source) {}

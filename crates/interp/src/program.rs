@@ -4,12 +4,13 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use softwarp_ir::address::Space;
 use softwarp_ir::cfg::{self, Latch};
-use softwarp_ir::ops::{Effects, MemoryOp};
+use softwarp_ir::ops::{Effects, MemoryOp, SystemOp};
 use softwarp_ir::{
     BlockId, Body, Inst, Kernel, Lanes, Location, Op, Operand, Reg, Table, Terminator, Trap, WARP,
 };
 use softwarp_machine::Site;
 
+use crate::Mark;
 use crate::routines::{Operands, Routine, routine};
 
 /// An index into [`Program::steps`]. Their order is that of the kernel's blocks.
@@ -54,6 +55,7 @@ pub(crate) enum Action {
         dsts: SmallVec<[u32; 4]>,
         site: u32,
     },
+    Mark(Mark),
     Jump(Position),
     Repeat {
         header: Position,
@@ -83,12 +85,14 @@ pub(crate) struct Program {
     /// Slots below this may be read before they are written, so they start as zero.
     pub lasting_slots: usize,
     pub slots: usize,
+    pub slot_of: Table<Reg, u32>,
 }
 
 impl Program {
-    pub fn new(kernel: &Kernel) -> Self {
+    /// The registers that are `kept` share their slots with no others.
+    pub fn new(kernel: &Kernel, kept: impl Iterator<Item = Reg>) -> Self {
         let body = kernel.body();
-        let (slot_of, lasting_slots, slots) = assign_slots(body);
+        let (slot_of, lasting_slots, slots) = assign_slots(body, kept);
         let mut program = Self { lasting_slots, slots, ..Self::default() };
         program.add_site(Site::passing(Location::default()));
 
@@ -122,6 +126,13 @@ impl Program {
                     program.steps.push(Step { action, at: inst.at });
                     continue;
                 }
+                if let (Op::System(SystemOp::Mark), &[Operand::Imm(_, statement), Operand::Imm(_, copy)]) =
+                    (inst.op, &inst.srcs[..])
+                {
+                    let action = Action::Mark(Mark { statement: statement as u32, copy: copy as u32 });
+                    program.steps.push(Step { action, at: inst.at });
+                    continue;
+                }
                 if let Some(bytes) = argument_bytes(kernel, inst) {
                     let (address, dst) = (source(inst.srcs[0]), slot_of[inst.dsts[0]]);
                     let action = Action::Argument { op: inst.op, address, bytes, dst };
@@ -152,7 +163,7 @@ impl Program {
             };
             program.steps.push(Step { action, at: block.end_at });
         }
-        Self { constants, ..program }
+        Self { constants, slot_of, ..program }
     }
 
     /// A site for the step that comes next.
@@ -178,10 +189,11 @@ fn argument_bytes(kernel: &Kernel, inst: &Inst) -> Option<std::ops::Range<usize>
 ///
 /// Compilers use a new register for each value, and most live inside one block. Those share slots, which
 /// keeps a warp's registers small enough for the cache.
-fn assign_slots(body: &Body) -> (Table<Reg, u32>, usize, usize) {
+fn assign_slots(body: &Body, kept: impl Iterator<Item = Reg>) -> (Table<Reg, u32>, usize, usize) {
     // A register lasts unless it is written once, and read only later in that block.
     let mut written_in: Table<Reg, Option<BlockId>> = Table::filled(body.regs.len(), None);
     let mut lasting = Table::filled(body.regs.len(), false);
+    kept.for_each(|reg| lasting[reg] = true);
     for (id, block) in body.blocks.entries() {
         let steps = block.insts.iter().map(|inst| (&inst.srcs[..], &inst.dsts[..]));
         for (srcs, dsts) in steps.chain([(block.end.operands(), &[][..])]) {

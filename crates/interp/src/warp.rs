@@ -38,15 +38,16 @@ fn write(slots: &mut [Lanes], dsts: &[u32], mask: u32, results: &[Lanes]) {
 }
 
 impl<O: Observer> Warp<'_, O> {
-    pub fn run(&mut self, strand: Strand) -> Result<(), Halt> {
-        self.resume(strand);
-        while let Some((position, mask)) = self.pending.pop() {
-            self.run_block(position, mask)?;
+    /// After an error, the lanes are still pending at the step that had it.
+    pub fn run(&mut self) -> Result<(), Halt> {
+        while let Some((mut position, mask)) = self.pending.pop() {
+            self.run_block(&mut position, mask).inspect_err(|_| self.pending.push((position, mask)))?;
         }
         Ok(())
     }
 
-    fn resume(&mut self, Strand { site, mask, .. }: Strand) {
+    /// Makes the strand's lanes pending.
+    pub fn resume(&mut self, Strand { site, mask, .. }: Strand) {
         let position = self.program.site_steps[site as usize];
         match &self.program.steps[position as usize].action {
             _ if site == Site::START => {
@@ -81,10 +82,16 @@ impl<O: Observer> Warp<'_, O> {
     }
 
     /// Runs to the end of a basic block, or until the lanes park.
-    fn run_block(&mut self, start: Position, mask: u32) -> Result<(), Halt> {
-        self.observer.enter(self.context, self.number, mask);
-        for (position, step) in self.program.steps.iter().enumerate().skip(start as usize) {
+    #[inline(always)]
+    fn run_block(&mut self, reached: &mut Position, mask: u32) -> Result<(), Halt> {
+        self.observer.enter(self.context, *reached as usize, self.number, mask);
+        for (position, step) in self.program.steps.iter().enumerate().skip(*reached as usize) {
+            *reached = position as Position;
             match step.action {
+                Action::Mark(mark) => {
+                    self.observer.mark(self.context, mark, self.number, mask)?;
+                    continue;
+                }
                 Action::Compute { op, ref routine, ref operands, count } => {
                     if self.observer.follows_values(self.number) {
                         self.show(op, position, operands, count, mask)?;
@@ -120,6 +127,9 @@ impl<O: Observer> Warp<'_, O> {
                     }
                     let holds = condition.read(self.slots, &self.program.constants);
                     let taken = lanes_where(mask, |lane| holds[lane] & 1 != 0);
+                    if taken != 0 && taken != mask {
+                        self.observer.diverge(position);
+                    }
                     self.send(targets[0], taken);
                     self.send(targets[1], mask & !taken);
                 }

@@ -17,6 +17,7 @@ mod diagnostic;
 mod index;
 mod link;
 mod module;
+pub mod notes;
 pub mod ops;
 mod text;
 mod verify;

@@ -1,8 +1,10 @@
 //! What a front end produces: functions, variables, and how kernels are launched.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use crate::address::Space;
+use crate::notes::{DebugInfo, Notes};
 use crate::ops::attributes;
 use crate::verify::types_of;
 use crate::{Body, Location, Operand, Reg, Table, Terminator, Type, index};
@@ -42,12 +44,14 @@ pub struct Module {
     pub variables: Table<VariableId, Variable>,
     /// The paths that [`SourceLine::file`](crate::SourceLine::file) names.
     pub files: BTreeMap<u16, String>,
+    /// Empty unless notes were taken.
+    pub debug: Arc<DebugInfo>,
 }
 
 impl Module {
     pub fn new(target: u32, scheduling: Scheduling) -> Self {
-        let (functions, variables, files) = Default::default();
-        Self { target, scheduling, functions, variables, files }
+        let (functions, variables, files, debug) = Default::default();
+        Self { target, scheduling, functions, variables, files, debug }
     }
 
     pub fn entries(&self) -> impl Iterator<Item = (FunctionId, &Function, &Entry)> {
@@ -66,6 +70,7 @@ pub struct Function {
     pub body: Body,
     /// What we cannot run. A kernel that can reach such a function is refused, and its body is not used.
     pub missing: Vec<Missing>,
+    pub notes: Option<Arc<Notes>>,
 }
 
 impl Function {

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use std::io;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use softwarp_ir::address::NARROW_RESERVED;
@@ -11,6 +12,12 @@ use crate::Outside;
 
 const ALIGN: u64 = 1 << 32;
 const PAGE: u64 = 4096;
+
+/// Where Linux puts nothing of its own. A process's first arena has the same addresses in every run, so a launch
+/// can be replayed at them.
+const USUAL_BASE: u64 = 0x3000_0000_0000;
+const USUAL_PLACES: u64 = 64;
+
 /// The high-water mark moves in steps of a huge page.
 const STEP: u64 = 2 << 20;
 
@@ -36,12 +43,23 @@ impl Arena {
 
     /// Reserves addresses from [`Arena::base`] to `size` above it. They cost no memory until used.
     pub fn reserve(size: u64) -> io::Result<Self> {
+        let mut usual = (0..USUAL_PLACES).map(|place| USUAL_BASE + place * 2 * Self::MAX_SIZE);
+        usual.find_map(|base| Self::reserve_at(base, size).ok()).map_or_else(|| Self::map(0, size), Ok)
+    }
+
+    /// The same, with this base or not at all.
+    pub fn reserve_at(base: u64, size: u64) -> io::Result<Self> {
+        let arena = Self::map(base, size)?;
+        if arena.base == base { Ok(arena) } else { Err(io::ErrorKind::AddrInUse.into()) }
+    }
+
+    fn map(hint: u64, size: u64) -> io::Result<Self> {
         let size = size.clamp(NARROW_RESERVED + STEP, Self::MAX_SIZE) / STEP * STEP;
         let mapping_size = size + ALIGN + PAGE;
         let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        // SAFETY: a new anonymous mapping at an address of the system's choice touches nothing else.
+        // SAFETY: without `MAP_FIXED`, a new anonymous mapping touches nothing else.
         let mapping =
-            unsafe { libc::mmap(std::ptr::null_mut(), mapping_size as usize, libc::PROT_NONE, flags, -1, 0) };
+            unsafe { libc::mmap(hint as *mut _, mapping_size as usize, libc::PROT_NONE, flags, -1, 0) };
         if mapping == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
         }
@@ -101,6 +119,41 @@ impl Arena {
 
     pub fn contains(&self, address: u64, size: u64) -> bool {
         address >= self.start() && address.checked_add(size).is_some_and(|end| end <= self.end())
+    }
+
+    /// The bytes that kernels can write, in one piece with `address` and on its page.
+    pub fn writable_page(&self, address: u64) -> Option<Range<u64>> {
+        let span = if self.contains(address, 1) {
+            self.start()..self.end()
+        } else {
+            self.outside.writable(address)?
+        };
+        let page = address / PAGE * PAGE;
+        Some(span.start.max(page)..span.end.min(page + PAGE))
+    }
+
+    /// Reads as a kernel would, and says whether it could.
+    pub fn read(&self, address: u64, bytes: &mut [u8]) -> bool {
+        let allowed = self.allows(address, bytes.len(), false);
+        if allowed {
+            // SAFETY: the bytes are mapped, and `bytes` is none of them.
+            unsafe { std::ptr::copy_nonoverlapping(address as *const u8, bytes.as_mut_ptr(), bytes.len()) };
+        }
+        allowed
+    }
+
+    /// Writes as a kernel would, and says whether it could.
+    pub fn write(&self, address: u64, bytes: &[u8]) -> bool {
+        let allowed = self.allows(address, bytes.len(), true);
+        if allowed {
+            // SAFETY: the bytes are mapped for writing, and hold no Rust value.
+            unsafe { std::ptr::copy_nonoverlapping(bytes.as_ptr(), address as *mut u8, bytes.len()) };
+        }
+        allowed
+    }
+
+    fn allows(&self, address: u64, size: usize, writes: bool) -> bool {
+        self.contains(address, size as u64) || self.outside.allows(address, size as u64, writes)
     }
 
     /// Gives the whole pages inside a range back to the system. They stay mapped, and read as zero.

@@ -222,6 +222,7 @@ impl Thread<'_> {
                 self.context.read_special(special, self.warp, &mut self.dsts[0]);
                 Ok(())
             }
+            SystemOp::Mark => Ok(()),
             SystemOp::ActiveMask => self.each(mask, |thread| thread.set(0, mask.into())),
             SystemOp::Clock => {
                 static START: LazyLock<Instant> = LazyLock::new(Instant::now);

@@ -31,7 +31,7 @@ pub use engine::{Engine, Footprint, Meeting, Site, Witness};
 pub use fault::{Access, Fault, FaultKind, Halt};
 pub use launch::{Host, Launch, Shape, Shuffle, coordinates};
 pub use outside::Outside;
-pub use resident::{Progress, Resident};
+pub use resident::{Progress, Resident, Saved, Turn};
 pub use rows::Span;
 pub use strands::{Strand, Strands};
 

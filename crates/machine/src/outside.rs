@@ -4,6 +4,7 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{PoisonError, RwLock};
 
@@ -46,6 +47,13 @@ impl Outside {
         let mut spans = self.spans.write().unwrap_or_else(PoisonError::into_inner);
         change(&mut spans);
         self.edition.store(EDITIONS.fetch_add(1, Ordering::Relaxed), Ordering::Release);
+    }
+
+    /// The span that holds `address`, if it is writable.
+    pub(crate) fn writable(&self, address: u64) -> Option<Range<u64>> {
+        let spans = self.spans.read().unwrap_or_else(PoisonError::into_inner);
+        let span = spans.range(..=address).next_back()?.1;
+        span.allows(address, 1, true).then_some(span.start..span.end)
     }
 
     /// Every lane asks, so a thread remembers the span that it found last.

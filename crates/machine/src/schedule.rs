@@ -10,7 +10,7 @@ const BARRIERS: usize = 16;
 /// A mask of lanes for each warp.
 type Threads = [u32; MAX_WARPS];
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 struct Barrier {
     arrived_warps: u32,
     expected_threads: u32,
@@ -21,7 +21,7 @@ struct Barrier {
 }
 
 /// A block's part in its cluster's barrier.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct ClusterBarrier {
     /// Threads that have arrived in this phase.
     arrived: Threads,
@@ -42,7 +42,7 @@ impl ClusterBarrier {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Scheduler {
     pub ready: Strands,
     /// What the engine has just parked.

@@ -17,6 +17,12 @@ pub struct Strands {
     len: usize,
 }
 
+impl PartialEq for Strands {
+    fn eq(&self, other: &Self) -> bool {
+        self.words[..self.len * self.stride] == other.words[..other.len * other.stride]
+    }
+}
+
 impl Strands {
     /// Words of a record before its scalars.
     pub const HEADER: usize = 2;

@@ -35,7 +35,12 @@ impl Default for Options {
 ///
 /// What is valid but unsupported is no error: it is listed in [`softwarp_ir::Function::missing`].
 pub fn lower(text: &str, options: Options) -> Result<Module, Diagnostic> {
-    program::lower_module(text, options).map_err(Diagnostic::from)
+    program::lower_module(text, options, false).map_err(Diagnostic::from)
+}
+
+/// The same, with [notes](softwarp_ir::notes).
+pub fn lower_with_notes(text: &str, options: Options) -> Result<Module, Diagnostic> {
+    program::lower_module(text, options, true).map_err(Diagnostic::from)
 }
 
 /// Links valid modules into the text of one.

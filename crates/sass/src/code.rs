@@ -20,6 +20,8 @@ pub struct Statement {
     pub word: Option<u128>,
     /// The schedule, where the text gives one.
     pub prefix: Option<Prefix>,
+    /// Those that a listing puts before it.
+    pub labels: Vec<String>,
 }
 
 /// Decodes a function as its bytes stand, with zeros where addresses are still to be filled in.
@@ -31,6 +33,7 @@ pub fn decode(function: &Function, sm: u32) -> Vec<Statement> {
         instruction: encoding::decode(word, offset, sm),
         word: Some(word),
         prefix: None,
+        labels: Vec::new(),
     };
     words.zip((0..).step_by(WORD_BYTES as usize)).map(statement).collect()
 }

@@ -43,6 +43,7 @@ pub struct Program {
     /// The instructions of each function, if they came as text.
     listed: Option<Vec<Vec<Statement>>>,
     pub(crate) symbols: Symbols,
+    pub(crate) takes_notes: bool,
     outline: Module,
     /// A copy of the outline, in which one kernel at a time has its body.
     scratch: Mutex<Option<Module>>,
@@ -99,7 +100,12 @@ impl Program {
 
     fn new(cubin: Cubin, listed: Option<Vec<Vec<Statement>>>) -> Result<Program, Diagnostic> {
         let (outline, symbols) = lift::outline(&cubin)?;
-        Ok(Program { cubin, listed, symbols, outline, scratch: Mutex::default() })
+        Ok(Program { cubin, listed, symbols, takes_notes: false, outline, scratch: Mutex::default() })
+    }
+
+    /// Makes its kernels come with [notes](softwarp_ir::notes).
+    pub fn take_notes(&mut self) {
+        (self.takes_notes, self.outline.debug) = (true, lift::debug_info(&self.cubin).into());
     }
 
     /// Every variable and kernel, but no kernel's body.

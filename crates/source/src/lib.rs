@@ -122,3 +122,11 @@ fn lines_with_offsets(text: &str) -> impl Iterator<Item = (usize, &str)> {
         Some((offset, line))
     })
 }
+
+/// The text of a source file that line information names, if it is there to be quoted.
+pub fn read_source(path: &str) -> Option<String> {
+    const MAX_SOURCE_BYTES: u64 = 64 << 20;
+    std::fs::metadata(path).ok().filter(|facts| facts.is_file() && facts.len() <= MAX_SOURCE_BYTES)?;
+    let bytes = std::fs::read(path).ok().filter(|bytes| !bytes.starts_with(b"\x7fELF"))?;
+    Some(plain_text(&bytes).into_owned())
+}

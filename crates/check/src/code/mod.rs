@@ -12,8 +12,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use softwarp_interp::Interpreter;
 use softwarp_ir::address::Space;
 use softwarp_ir::cfg::{self, Latch};
-use softwarp_ir::ops::{MbarrierAction, MemoryOp, Order, Scope};
-use softwarp_ir::{Kernel, Location, Op, Placed, Scheduling, Type};
+use softwarp_ir::ops::{MbarrierAction, MemoryOp, Order, Reach, Scope};
+use softwarp_ir::{Kernel, Location, Op, Placed, Scheduling};
 
 pub(crate) use self::provenance::Roots;
 use crate::report::demangled;
@@ -45,29 +45,19 @@ impl Touch {
     }
 
     pub fn of(op: MemoryOp) -> Option<Touch> {
-        let bytes = |ty: Type, count: u8| u64::from(ty.bytes()) * u64::from(count);
-        let update =
-            |space, size, order, scope| Touch { space, size, reads: true, writes: true, order, scope };
-        Some(match op {
-            MemoryOp::Load { space, ty, count, order, scope } => {
-                Touch { order, scope, ..Touch::plain(space, bytes(ty, count), false) }
-            }
-            MemoryOp::Store { space, ty, count, order, scope } => {
-                Touch { order, scope, ..Touch::plain(space, bytes(ty, count), true) }
-            }
-            MemoryOp::Atomic { space, ty, order, scope, .. }
-            | MemoryOp::CompareSwap { space, ty, order, scope } => update(space, bytes(ty, 1), order, scope),
-            MemoryOp::AtomicFloat { space, format, count, order, scope, .. } => {
-                update(space, bytes(Type::of(format), count), order, scope)
-            }
-            MemoryOp::Swap128 { space, order, scope, .. } => update(space, 16, order, scope),
-            MemoryOp::Mbarrier { action: MbarrierAction::Init, .. } => Touch::plain(Space::Shared, 8, true),
-            MemoryOp::Mbarrier { action, order, .. } => Touch {
-                writes: action != MbarrierAction::Read,
-                ..update(Space::Shared, 8, order, Scope::Cluster)
-            },
+        let [Reach { space, size: Some(size), reads, writes, .. }] = op.reaches()[..] else { return None };
+        let (order, scope) = match op {
+            MemoryOp::Mbarrier { action: MbarrierAction::Init, .. } => (Order::Weak, Scope::Block),
+            MemoryOp::Mbarrier { order, .. } => (order, Scope::Cluster),
+            MemoryOp::Load { order, scope, .. }
+            | MemoryOp::Store { order, scope, .. }
+            | MemoryOp::Atomic { order, scope, .. }
+            | MemoryOp::CompareSwap { order, scope, .. }
+            | MemoryOp::AtomicFloat { order, scope, .. }
+            | MemoryOp::Swap128 { order, scope, .. } => (order, scope),
             _ => return None,
-        })
+        };
+        Some(Touch { space, size: size.into(), reads, writes, order, scope })
     }
 
     /// On GPUs without caches, programs built locks from plain loads and stores. So there a kernel that polls

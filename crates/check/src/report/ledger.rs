@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use softwarp_ir::Location;
+use softwarp_ir::{Location, WARP};
 use softwarp_machine::{Shape, coordinates};
 
-use super::{Finding, Kind, Side};
+use super::{Finding, Kind, Moment, Side};
 use crate::Code;
 use crate::init::State;
 
@@ -18,6 +18,7 @@ pub struct Place {
     pub at: Location,
     pub block: [u32; 3],
     thread: [u32; 3],
+    warp: usize,
 }
 
 /// A kernel, and the line or the offset that a report would show.
@@ -25,7 +26,13 @@ type Shown = (u32, u32, u32);
 
 impl Place {
     pub fn new(code: &Arc<Code>, at: Location, block: [u32; 3], thread: usize, shape: &Shape) -> Place {
-        Place { code: code.clone(), at, block, thread: coordinates(thread as u64, shape.block) }
+        Place {
+            code: code.clone(),
+            at,
+            block,
+            thread: coordinates(thread as u64, shape.block),
+            warp: thread / WARP,
+        }
     }
 
     fn shown(&self) -> Shown {
@@ -36,7 +43,7 @@ impl Place {
     }
 
     pub fn side(&self, action: &str) -> Side {
-        let (Place { code, at, block, thread }, known) =
+        let (Place { code, at, block, thread, .. }, known) =
             (self, |number: u32| Some(number).filter(|&number| number != 0));
         let source = at.source.and_then(|source| Some((code.origin.sources.get(&source.file)?, source)));
         let (file, line, column) = match source {
@@ -75,6 +82,8 @@ pub struct Ledger {
     /// The loads that have found unwritten bytes, each with what to say if the value is used.
     origins: Vec<(Place, String)>,
     origin_numbers: FxHashMap<Shown, u16>,
+    /// How many statements each warp has started, in a kernel that marks them.
+    statements: FxHashMap<([u32; 3], usize), u64>,
 }
 
 impl Ledger {
@@ -87,11 +96,19 @@ impl Ledger {
         true
     }
 
+    pub fn count_statement(&mut self, block: [u32; 3], warp: usize) {
+        *self.statements.entry((block, warp)).or_default() += 1;
+    }
+
     /// Each place comes with what its thread did there.
     pub fn add(&mut self, kind: Kind, message: String, sides: &[(&Place, &str)], help: &'static str) {
         self.numbers.insert(key(kind, sides.iter().map(|side| side.0)), self.reported + self.news.len());
+        let own = sides.first().map(|(place, _)| (place.block, place.warp));
+        let moment = own.and_then(|own @ (block, warp)| {
+            Some(Moment { block, warp, before: self.statements.get(&own)? - 1 })
+        });
         let sides = sides.iter().map(|(place, action)| place.side(action)).collect();
-        self.news.push(Finding { kind, message, sides, help, count: 1, seed: 0 });
+        self.news.push(Finding { kind, message, sides, help, count: 1, seed: 0, moment });
     }
 
     pub fn has_news(&self) -> bool {

@@ -91,6 +91,17 @@ pub struct Finding {
     /// How often it happened in the launch that first showed it.
     pub count: u64,
     pub seed: u64,
+    /// For the debugger, in a kernel with notes.
+    pub moment: Option<Moment>,
+}
+
+/// The statement of a warp at which something was noticed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Moment {
+    pub block: [u32; 3],
+    pub warp: usize,
+    /// How many the warp had run before.
+    pub before: u64,
 }
 
 impl Finding {
@@ -100,7 +111,7 @@ impl Finding {
         let (line, column, offset, thread, action) = Default::default();
         let sides = vec![Side { kernel, symbol, file, line, column, offset, thread, action }];
         let help = "with no other race, look for atomics whose order matters, as in a sum of floats";
-        Finding { kind: Kind::Race, message, sides, help, count: 1, seed }
+        Finding { kind: Kind::Race, message, sides, help, count: 1, seed, moment: None }
     }
 }
 
@@ -128,7 +139,8 @@ impl FromStr for Suppression {
     }
 }
 
-fn is_like(pattern: &str, text: &str) -> bool {
+/// In the pattern, `*` stands for any text.
+pub fn is_like(pattern: &str, text: &str) -> bool {
     let Some(((first, middle), last)) = pattern.split_once('*').map(|(first, rest)| {
         let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
         ((first, middle), last)
@@ -227,7 +239,7 @@ pub fn demangled(symbol: &str) -> String {
 }
 
 /// A variable's name without the function or the namespace that it is in.
-pub(crate) fn variable_name(symbol: &str) -> String {
+pub fn variable_name(symbol: &str) -> String {
     demangled(symbol).rsplit("::").next().unwrap_or(symbol).into()
 }
 

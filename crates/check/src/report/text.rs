@@ -1,20 +1,11 @@
 //! A finding for people to read.
 
 use std::ops::Range;
-use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+use softwarp_source::read_source;
 
 use super::{Finding, Side};
-
-/// A larger source file is not quoted.
-const MAX_SOURCE_BYTES: u64 = 64 << 20;
-
-fn read_source(path: &str) -> Option<String> {
-    Path::new(path).metadata().ok().filter(|facts| facts.is_file() && facts.len() <= MAX_SOURCE_BYTES)?;
-    let bytes = std::fs::read(path).ok().filter(|bytes| !bytes.starts_with(b"\x7fELF"))?;
-    Some(softwarp_source::plain_text(&bytes).into_owned())
-}
 
 /// The line's text, without the spaces around it.
 fn span(text: &str, line: u32) -> Option<Range<usize>> {

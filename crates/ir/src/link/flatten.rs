@@ -13,7 +13,8 @@ use super::plan::{Plan, STACK_ALIGN};
 use crate::Type::{B8, B32};
 use crate::address::Space;
 use crate::cfg::{self, RegSet};
-use crate::ops::{Comparison, LinkOp, Special};
+use crate::notes::{self, LinkedNotes};
+use crate::ops::{Comparison, LinkOp, Special, SystemOp};
 use crate::{
     BlockId, Body, Builder, FunctionId, Inst, Module, Op, Operand, Reg, Table, Terminator, Trap, VariableId,
     index,
@@ -55,10 +56,12 @@ struct Output {
     copies: Table<CopyId, FunctionCopy>,
     /// By family, or `None` for the copies that all calls share.
     known: FxHashMap<(Option<CopyId>, FunctionId), CopyId>,
+    notes: LinkedNotes,
+    first_statements: FxHashMap<FunctionId, u32>,
 }
 
 impl Flattener<'_> {
-    pub fn flatten(&self, entry: FunctionId) -> Body {
+    pub fn flatten(&self, entry: FunctionId) -> (Body, LinkedNotes) {
         let mut out = Output::default();
         let root = self.new_copy(&mut out, entry, None);
         let (start, exit) = (out.copies[root].start, out.copies[root].exit);
@@ -79,7 +82,19 @@ impl Flattener<'_> {
                     .jump_table(copy.return_number.into(), (0..).zip(copy.returns_to.clone()).collect()),
             }
         }
-        out.code.finish()
+        (out.code.finish(), out.notes)
+    }
+
+    /// Notes a copy, and gives what its marks are to add to their two numbers.
+    fn note_copy(&self, out: &mut Output, function: FunctionId, first_reg: u32) -> [u64; 2] {
+        let Some(notes) = self.module.functions[function].notes.clone() else { return [0; 2] };
+        let LinkedNotes { statements, copies } = &mut out.notes;
+        let first_statement = *out.first_statements.entry(function).or_insert_with(|| {
+            statements.extend_from_slice(&notes.statements);
+            (statements.len() - notes.statements.len()) as u32
+        });
+        copies.push(notes::FunctionCopy { notes, first_reg, first_statement });
+        [first_statement.into(), copies.len() as u64 - 1]
     }
 
     fn new_copy(&self, out: &mut Output, id: FunctionId, family: Option<CopyId>) -> CopyId {
@@ -121,6 +136,7 @@ impl Flattener<'_> {
         let (body, plan) = (&self.module.functions[function].body, &self.plans[&function]);
         let blocks: Table<BlockId, BlockId> = body.blocks.iter().map(|_| out.code.block()).collect();
         let live_in = plan.recursive.then(|| cfg::live_in(body));
+        let [first_statement, number] = self.note_copy(out, function, first_reg);
 
         let first = &body.blocks[Body::ENTRY];
         out.code.switch_to(start);
@@ -147,6 +163,10 @@ impl Flattener<'_> {
                         if let Some(value) = self.resolve(&mut out.code, &out.copies[id], op, &srcs) {
                             out.code.assign(dsts[0], value);
                         }
+                    }
+                    op @ Op::System(SystemOp::Mark) => {
+                        let statement = first_statement + srcs[0].constant().unwrap_or(0);
+                        out.code.push(op, &[], &[B32.imm(statement), B32.imm(number)]);
                     }
                     op => out.code.push(op, &dsts, &srcs),
                 }

@@ -18,6 +18,7 @@ use self::flatten::Flattener;
 use self::graph::CallGraph;
 use crate::address::Space;
 use crate::cfg::{self, NESTING_LIMIT};
+use crate::notes::LinkedNotes;
 use crate::ops::{BitOp, LinkOp, Special, SystemOp};
 use crate::verify::{verify_body, verify_function};
 use crate::{
@@ -54,6 +55,8 @@ pub struct Kernel {
     pub open_stack: bool,
     /// Bytes of the module's constants.
     pub const_size: u64,
+    /// Empty unless the front end took notes.
+    pub notes: LinkedNotes,
     /// A bit for each [`Special`] that it reads.
     specials: u64,
     body: Body,
@@ -144,8 +147,11 @@ pub fn link_varied(
     let (shared_offsets, dynamic_start) = place_shared(module, &shared, gap);
     let flattener =
         Flattener { module, graph: &graph, plans: &plans, data, shared_offsets: &shared_offsets, open_stack };
-    let mut body = flattener.flatten(id);
-    tidy::tidy(&mut body);
+    let (mut body, notes) = flattener.flatten(id);
+    tidy::tidy_blocks(&mut body);
+    if notes.copies.is_empty() {
+        tidy::drop_unused_regs(&mut body);
+    }
     variation.reverses.inspect(|chosen| reverse_branches(&mut body, chosen));
     cfg::order(&mut body).map_err(|_| unsupported(&format!("nests loops more than {NESTING_LIMIT} deep")))?;
     verify_body(&body)?;
@@ -173,6 +179,7 @@ pub fn link_varied(
         const_size: data.const_size,
         specials: specials.fold(0, |set, special| set | 1 << special as u32),
         entry,
+        notes,
         body,
     })
 }

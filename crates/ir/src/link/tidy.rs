@@ -3,10 +3,9 @@
 use crate::cfg;
 use crate::{Block, BlockId, Body, Operand, Reg, Table, Terminator};
 
-pub(super) fn tidy(body: &mut Body) {
+pub(super) fn tidy_blocks(body: &mut Body) {
     skip_empty_blocks(body);
     join_chains(body);
-    drop_unused_regs(body);
 }
 
 fn skip_empty_blocks(body: &mut Body) {
@@ -65,7 +64,8 @@ fn join_chains(body: &mut Body) {
     cfg::renumber(body, &heads);
 }
 
-fn drop_unused_regs(body: &mut Body) {
+/// It renumbers the rest.
+pub(super) fn drop_unused_regs(body: &mut Body) {
     let old = std::mem::take(&mut body.regs);
     let mut numbers: Table<Reg, Option<Reg>> = Table::filled(old.len(), None);
     let mut renumber = |reg: &mut Reg| *reg = *numbers[*reg].get_or_insert_with(|| body.regs.push(old[*reg]));

@@ -2,6 +2,8 @@
 
 use std::iter::{once, repeat_n};
 
+use smallvec::{SmallVec, smallvec};
+
 use super::float::extreme;
 use super::{Effects, attributes, ops};
 use crate::Type::{self, B32, B64};
@@ -143,7 +145,42 @@ ops! {
     Mbarrier "mbarrier" { action: MbarrierAction, order: Order, scope: Scope } ([B32, B32]) -> ([B64]);
 }
 
+/// Memory that an operation reaches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Reach {
+    /// The source that holds the address.
+    pub source: usize,
+    pub space: Space,
+    /// In bytes. Without one, the third source says.
+    pub size: Option<u32>,
+    pub reads: bool,
+    pub writes: bool,
+}
+
 impl MemoryOp {
+    pub fn reaches(self) -> SmallVec<[Reach; 2]> {
+        let at = |space, size, reads, writes| Reach { source: 0, space, size: Some(size), reads, writes };
+        let copy = |to, size, from| {
+            let written = Reach { source: 0, space: to, size, reads: false, writes: true };
+            smallvec![written, Reach { source: 1, space: from, size, reads: true, writes: false }]
+        };
+        smallvec![match self {
+            MemoryOp::Load { space, ty, count, .. } => at(space, ty.bytes() * u32::from(count), true, false),
+            MemoryOp::Store { space, ty, count, .. } => at(space, ty.bytes() * u32::from(count), false, true),
+            MemoryOp::Atomic { space, ty, .. } | MemoryOp::CompareSwap { space, ty, .. } =>
+                at(space, ty.bytes(), true, true),
+            MemoryOp::AtomicFloat { space, format, count, .. } =>
+                at(space, Type::of(format).bytes() * u32::from(count), true, true),
+            MemoryOp::Swap128 { space, .. } => at(space, 16, true, true),
+            MemoryOp::Mbarrier { action, .. } =>
+                at(Space::Shared, 8, action != MbarrierAction::Init, action != MbarrierAction::Read),
+            MemoryOp::AsyncCopy { bytes } => return copy(Space::Shared, Some(bytes.into()), Space::Global),
+            MemoryOp::BulkCopy { to, from } => return copy(to, None, from),
+            MemoryOp::Fence { .. } | MemoryOp::AsyncCommit { .. } | MemoryOp::AsyncWait { .. } =>
+                return smallvec![],
+        }]
+    }
+
     pub(super) fn effects(self) -> Effects {
         match self {
             MemoryOp::Load { order: Order::Weak, .. } => Effects::Reads,

@@ -27,7 +27,7 @@ pub(crate) use define::{Attribute, Words, attributes, ops, scalar_ops, words};
 pub use float::{Approximation, FloatOp, Relation};
 pub use int::{Comparison, IntOp};
 pub use matrix::{MatrixOp, RowLayout, Shape};
-pub use memory::{FloatUpdate, MbarrierAction, MemoryOp, Order, Scope, Update, mbarrier};
+pub use memory::{FloatUpdate, MbarrierAction, MemoryOp, Order, Reach, Scope, Update, mbarrier};
 pub use sync::SyncOp;
 pub use system::{Special, SystemOp};
 pub use warp::{ShuffleMode, WarpOp};

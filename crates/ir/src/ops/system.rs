@@ -71,6 +71,8 @@ ops! {
     FailAssertion "fail_assertion" ([B64, B64, B32, B64]) -> ([]);
     Malloc "malloc" ([B64]) -> ([B64]);
     Free "free" ([B64]) -> ([]);
+    /// Does nothing. It takes the numbers of a statement and of a function's copy: see [`notes`](crate::notes).
+    Mark "mark" ([B32, B32]) -> ([]);
 }
 
 impl SystemOp {

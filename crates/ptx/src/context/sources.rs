@@ -203,7 +203,7 @@ impl<'c, 'a> Context<'c, 'a> {
             return Err(self.bad_operand(name.text, "is not a register"));
         };
         self.check_not_shared_between_functions(name, declared)?;
-        Ok((self.function.register(self.b, declared, ty, lanes, name.at)?, ty, lanes))
+        Ok((self.function.register(self.b, declared, ty, lanes, name)?, ty, lanes))
     }
 
     /// Before PTX 3.0, registers and local memory could be declared for the whole module. A kernel gets its own.

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use softwarp_ir::address::Space;
 use softwarp_ir::ops::LinkOp;
 use softwarp_ir::{
     BlockId, Builder, Diagnostic, Entry, Function, FunctionId, Location, Missing, Operand, Param, Reg,
@@ -10,6 +11,7 @@ use softwarp_ir::{
 };
 
 use super::labels::Labels;
+use super::notes::Notebook;
 use super::parameters::{FormalVariable, Outgoing};
 use super::variables::check_size;
 use super::{Binding, Callee, Convention, Declared, Program, RuntimeCall, regroup};
@@ -35,6 +37,7 @@ pub struct FunctionState<'a> {
     pub(super) kernel_parameters: Vec<Param>,
     missing: Vec<Missing>,
     source: Option<SourceLine>,
+    notebook: Option<Notebook<'a>>,
 }
 
 impl FunctionState<'_> {
@@ -45,18 +48,21 @@ impl FunctionState<'_> {
         declared: Declared,
         ty: Type,
         lanes: u32,
-        at: Line,
+        name: Name,
     ) -> Result<Reg> {
         if self.registers.len() > limits::REGISTERS {
             return Err(Error::invalid(
-                at,
+                name.at,
                 format!("a function may use at most {} registers", limits::REGISTERS),
             ));
         }
-        Ok(*self
-            .registers
-            .entry(declared.identity)
-            .or_insert_with(|| new_registers(b, ty.width(), lanes * ty.parts())))
+        Ok(*self.registers.entry(declared.identity).or_insert_with(|| {
+            let first = new_registers(b, ty.width(), lanes * ty.parts());
+            if let Some(notebook) = &mut self.notebook {
+                notebook.register(name.text, first, ty, lanes);
+            }
+            first
+        }))
     }
 
     fn locate(&self, b: &mut Builder, line: Line) {
@@ -180,6 +186,7 @@ impl<'a> Program<'a> {
             kernel_parameters,
             missing,
             source,
+            notebook: self.noted.map(|text| Notebook::new(text, id, head.name.text)),
         };
         self.names.open();
         let (mut arguments, mut outgoing) = (Vec::new(), Vec::new());
@@ -203,6 +210,9 @@ impl<'a> Program<'a> {
 
         state.locate(&mut b, parser.line());
         b.enter(epilogue);
+        if let Some(notebook) = &mut state.notebook {
+            notebook.end(&mut b);
+        }
         let results = outgoing.into_iter().flat_map(|result| match result {
             Outgoing::Slot(slot) => slot.read_words(&mut b),
             Outgoing::Registers(values, passing) => {
@@ -219,7 +229,8 @@ impl<'a> Program<'a> {
         }
         let entry = is_kernel.then(|| entry(head, state.kernel_parameters));
         let name = head.name.text.to_owned();
-        self.functions[id] = Function { name, entry, arguments, body: b.finish(), missing: state.missing };
+        let (missing, notes) = (state.missing, state.notebook.map(Notebook::finish));
+        self.functions[id] = Function { name, entry, arguments, body: b.finish(), missing, notes };
         Ok(state.addressed)
     }
 
@@ -240,7 +251,12 @@ impl<'a> Program<'a> {
             );
             match statement {
                 Statement::Instruction => self.lower_instruction(b, state, &instruction)?,
-                Statement::Label(name) => state.labels.define(b, name)?,
+                Statement::Label(name) => {
+                    state.labels.define(b, name)?;
+                    if let Some(notebook) = &mut state.notebook {
+                        notebook.labels.push(name.text.into());
+                    }
+                }
                 Statement::Loc { place, inlined_at } => state.source = self.lines.resolve(place, inlined_at),
                 Statement::Open if self.names.depth() > limits::NESTING => {
                     return Err(Error::too_deep(parser.line()));
@@ -254,7 +270,13 @@ impl<'a> Program<'a> {
                     state.labels.close(b)?;
                 }
                 Statement::Variable(variable) if variable.space != StateSpace::Param => {
-                    self.declare_variable(variable)?
+                    let known = self.variables.len();
+                    self.declare_variable(variable)?;
+                    let new = (known as u32..).map(VariableId).zip(&self.variables[known..]);
+                    if let Some(notebook) = &mut state.notebook {
+                        new.filter(|(_, it)| it.space == Space::Local)
+                            .for_each(|(id, it)| notebook.local(b, id, it));
+                    }
                 }
                 Statement::Variable(variable) if state.is_kernel && self.header.version < (2, 0) => {
                     self.declare_kernel_parameter(state, &variable)?;
@@ -289,6 +311,9 @@ impl<'a> Program<'a> {
         state: &mut FunctionState<'a>,
         instruction: &Instruction<'a>,
     ) -> Result<()> {
+        if let Some(notebook) = &mut state.notebook {
+            notebook.instruction(b, instruction);
+        }
         let Err(mut error) = lower::instruction(&mut Context::new(b, self, state, instruction)) else {
             return Ok(());
         };

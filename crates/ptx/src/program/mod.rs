@@ -5,6 +5,7 @@ mod functions;
 mod labels;
 mod lines;
 mod names;
+mod notes;
 mod parameters;
 mod runtime;
 mod variables;
@@ -29,6 +30,8 @@ pub struct Program<'a> {
     pub header: Header,
     pub options: Options,
     lines: Lines,
+    /// The module's text, if notes are to be taken.
+    noted: Option<&'a str>,
     pub names: Names<'a>,
     pub functions: Table<FunctionId, Function>,
     pub callees: Table<FunctionId, Callee>,
@@ -53,12 +56,14 @@ pub struct Callee {
     pub runtime: Option<RuntimeCall>,
 }
 
-pub fn lower_module(text: &str, options: Options) -> Result<Module> {
+pub fn lower_module(text: &str, options: Options, takes_notes: bool) -> Result<Module> {
     let mut parser = Parser::new(text)?;
     let header = parser.header()?;
     let scheduling = if header.sm < 70 { Scheduling::Lockstep } else { Scheduling::Independent };
     let mut module = Module::new(header.sm, scheduling);
     let mut program = Program::new(header, options, Lines::new(text));
+    program.noted = takes_notes.then_some(text);
+    parser.sections = takes_notes.then(Vec::new);
     while let Some(item) = parser.item(&header)? {
         match item {
             Item::Variable(variable) => program.declare_variable(variable)?,
@@ -71,6 +76,9 @@ pub fn lower_module(text: &str, options: Options) -> Result<Module> {
         }
     }
     program.refuse_undefined_variables()?;
+    let noted = program.functions.iter().filter_map(|function| function.notes.as_deref());
+    module.debug =
+        notes::assemble(&parser.sections.unwrap_or_default(), noted.flat_map(|it| &it.statements)).into();
     module.functions = program.functions;
     module.variables = program.variables.into_iter().collect();
     Ok(module)
@@ -85,6 +93,7 @@ impl Program<'_> {
             header,
             options,
             lines,
+            noted: None,
             names,
             functions,
             callees,

@@ -80,7 +80,7 @@ impl<'a> Program<'a> {
         let words: SmallVec<[Operand; 8]> = arguments[start..].iter().map(|&reg| reg.into()).collect();
         if variable.space == StateSpace::Reg {
             self.names.declare(name, None, Binding::Register { ty, lanes })?;
-            let first = state.register(b, self.names.expect(name)?, ty, lanes, name.at)?;
+            let first = state.register(b, self.names.expect(name)?, ty, lanes, name)?;
             let registers = (first.0..first.0 + lanes * ty.parts()).map(Reg);
             if is_result {
                 return Ok(Some(Outgoing::Registers(registers.map(Operand::from).collect(), passing)));

@@ -204,3 +204,15 @@ impl Instruction<'_> {
         self.modifiers.iter().fold(self.opcode.to_owned(), |text, modifier| text + "." + modifier)
     }
 }
+
+/// A part of a `.section`.
+#[derive(Clone, Debug)]
+pub enum Datum<'a> {
+    Label(&'a str),
+    /// A number, plus the addresses of labels, variables and sections. Each name says whether it is subtracted.
+    Sum {
+        bytes: usize,
+        number: u64,
+        names: Vec<(bool, &'a str)>,
+    },
+}

@@ -1,7 +1,7 @@
 //! What may stand at module scope.
 
 use super::lexer::Kind;
-use super::{FunctionHead, Header, Item, Linkage, Name, Parser, Signature, Tuning};
+use super::{Datum, FunctionHead, Header, Item, Linkage, Name, Parser, Signature, Tuning};
 use crate::error::{Error, Result};
 use crate::limits;
 
@@ -187,35 +187,48 @@ impl<'a> Parser<'a> {
         Ok(std::array::from_fn(|axis| given.get(axis).copied().unwrap_or(1)))
     }
 
-    /// DWARF data, which is checked for its form and dropped: `.loc` and `.file` give us the lines.
+    /// DWARF data, which only the debugger needs: `.loc` and `.file` give us the lines.
     fn section(&mut self) -> Result<()> {
         self.expect(".section")?;
-        self.debug_value()?;
+        let (name, mut data) = (self.token.text, Vec::new());
+        self.debug_value(0)?;
         self.expect("{")?;
         while !self.eat("}")? {
-            if let ".b8" | ".b16" | ".b32" | ".b64" = self.token.text {
+            if let Some(size) = [".b8", ".b16", ".b32", ".b64"].iter().position(|size| self.at(size)) {
                 self.advance()?;
-                self.list(Self::debug_value)?;
+                data.extend(self.list(|parser| parser.debug_value(1 << size))?);
             } else if self.token.kind == Kind::Name {
-                self.advance()?;
+                data.push(Datum::Label(self.advance()?.text));
                 self.expect(":")?;
             } else {
                 return Err(self.unexpected("debug data or `}`"));
             }
+            if self.sections.is_none() {
+                data.clear();
+            }
+        }
+        if let Some(sections) = &mut self.sections {
+            sections.push((name, data));
         }
         Ok(())
     }
 
     /// A sum of numbers, labels and section names.
-    pub(super) fn debug_value(&mut self) -> Result<()> {
+    pub(super) fn debug_value(&mut self, bytes: usize) -> Result<Datum<'a>> {
+        let (mut number, mut names) = (0u64, Vec::new());
         loop {
-            self.eat("-")?;
-            if !matches!(self.token.kind, Kind::Number(_) | Kind::Name | Kind::Dotted) {
-                return Err(self.unexpected("a number or a label"));
+            let negated = self.eat("-")?;
+            match self.token.kind {
+                Kind::Number(constant) => {
+                    let term = constant.as_integer().unwrap_or(0);
+                    number = number.wrapping_add(if negated { term.wrapping_neg() } else { term });
+                }
+                Kind::Name | Kind::Dotted => names.push((negated, self.token.text)),
+                _ => return Err(self.unexpected("a number or a label")),
             }
             self.advance()?;
             if !self.eat("+")? && !self.at("-") {
-                return Ok(());
+                return Ok(Datum::Sum { bytes, number, names });
             }
         }
     }

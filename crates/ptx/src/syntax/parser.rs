@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::lexer::{Kind, Lexer, Token};
-use super::{Name, Variable};
+use super::{Datum, Name, Variable};
 use crate::error::{Error, Line, Result};
 use crate::limits;
 
@@ -15,13 +15,22 @@ pub struct Parser<'a> {
     /// The rest of a declaration that names several variables.
     pub(super) declared: VecDeque<Variable<'a>>,
     pub(super) map_f64_to_f32: bool,
+    /// The debug data so far, if it is to be kept.
+    pub sections: Option<Vec<(&'a str, Vec<Datum<'a>>)>>,
 }
 
 impl<'a> Parser<'a> {
     pub fn new(text: &'a str) -> Result<Self> {
         let mut lexer = Lexer::new(text);
         let token = lexer.next()?;
-        Ok(Self { lexer, token, previous_line: token.at, declared: VecDeque::new(), map_f64_to_f32: false })
+        Ok(Self {
+            lexer,
+            token,
+            previous_line: token.at,
+            declared: VecDeque::new(),
+            map_f64_to_f32: false,
+            sections: None,
+        })
     }
 
     /// The line of the last token that was read.

@@ -67,7 +67,7 @@ impl<'a> Parser<'a> {
                 inlined_at = Some([self.literal()?, self.literal()?, self.literal()?]);
             } else {
                 self.expect("function_name")?;
-                self.debug_value()?;
+                self.debug_value(0)?;
             }
         }
         Ok(Statement::Loc { place, inlined_at })

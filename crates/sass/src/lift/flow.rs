@@ -11,6 +11,7 @@ use softwarp_ir::Type::B64;
 use softwarp_ir::{BlockId, Location, Missing, Operand as Bits, Reg, Terminator, Trap};
 
 use super::calls::{Calls, Point};
+use super::notes::Notebook;
 use super::{Code, Lifted, Lifter, Refusal, control, refuse};
 use crate::code::Statement;
 use crate::instruction::{Instruction, Operand};
@@ -69,6 +70,7 @@ pub struct Walk<'a> {
     reached: FxHashSet<Point>,
     budget: usize,
     missing: Vec<Missing>,
+    pub notebook: Option<Notebook>,
     /// The guard of the instructions now being lifted, and the block where its two sides join.
     guard: Option<(&'a Operand, Option<BlockId>)>,
 }
@@ -87,11 +89,12 @@ impl<'a> Walk<'a> {
             reached: FxHashSet::default(),
             budget: MAX_INSTRUCTIONS,
             missing: Vec::new(),
+            notebook: code.program.takes_notes.then(Notebook::default),
             guard: None,
         }
     }
 
-    pub fn run(mut self) -> (Lifter<'a>, Vec<Missing>) {
+    pub fn run(mut self) -> (Lifter<'a>, Vec<Missing>, Option<Notebook>) {
         let entry = Point { function: self.lifter.kernel, index: 0 };
         let first = self.block(None, entry);
         self.lifter.code.end(Terminator::Jump(first));
@@ -105,11 +108,12 @@ impl<'a> Walk<'a> {
             self.lifter.code.switch_to(block);
             self.lifter.code.jump_table(address.into(), sites);
         }
+        let notebook = self.notebook.take();
         self.check_unreached(entry);
         self.missing
             .sort_by(|a, b| (a.at.line, a.at.offset, &a.name).cmp(&(b.at.line, b.at.offset, &b.name)));
         self.missing.dedup();
-        (self.lifter, self.missing)
+        (self.lifter, self.missing, notebook)
     }
 
     /// Code that nothing leads to cannot run, but what we do not understand in it might have led there.
@@ -190,7 +194,12 @@ impl<'a> Walk<'a> {
     fn statement(&mut self, statement: &'a Statement, context: Context, point: Point) -> Then {
         let source = self.source_line(context, point);
         let at = Location { line: statement.line, offset: Some(statement.offset), source };
+        if self.notebook.is_some() {
+            // A mark is for all of the warp's lanes that are here, whatever the guard.
+            self.close_guard();
+        }
         self.lifter.code.locate(at);
+        self.mark(point);
         self.lifter.function = point.function;
         self.lifter.may_poll = self.calls.survey(point.function).waiting.contains(&statement.offset);
         self.budget -= 1;

@@ -3,7 +3,8 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use softwarp_ir::Type::{self, B1, B32, B64};
-use softwarp_ir::{Builder, Operand as Bits, Reg};
+use softwarp_ir::notes::Named;
+use softwarp_ir::{Builder, Operand as Bits, ParamKind, Reg};
 
 use super::{STACK_POINTER, banks};
 use crate::code::Statement;
@@ -150,6 +151,24 @@ impl<'a> Lifter<'a> {
     pub fn forget(&mut self) {
         self.known.clear();
         self.members = None;
+    }
+
+    /// The machine registers that the code uses, in order.
+    pub fn named(&self) -> Vec<Named> {
+        let registers = self.places.iter().filter_map(|(place, &reg)| match place {
+            Place::Register(register) => Some((register, reg)),
+            _ => None,
+        });
+        let mut registers: Vec<_> = registers.collect();
+        registers.sort_by_key(|(register, _)| (register.file as u8, register.number));
+        let named = |(name, reg): (&Register, _)| Named {
+            name: name.to_string(),
+            reg,
+            kind: ParamKind::Bits,
+            from: 0,
+            local_size: None,
+        };
+        registers.into_iter().map(named).collect()
     }
 
     fn reg(&mut self, place: Place) -> Reg {

@@ -21,6 +21,7 @@ mod lifter;
 mod lines;
 mod matrix;
 mod memory;
+mod notes;
 mod outline;
 mod packed;
 mod volta;
@@ -34,6 +35,7 @@ use softwarp_ir::{Body, Function, FunctionId, Op};
 
 use self::flow::Walk;
 use self::lifter::{Lifted, Lifter, Refusal, refuse};
+pub use self::notes::debug_info;
 use self::outline::RESERVED_SHARED;
 pub use self::outline::{Symbols, outline};
 use crate::code::Statement;
@@ -57,7 +59,7 @@ impl Code<'_> {
 pub fn kernel(program: &Program, id: FunctionId) -> Function {
     let (function, shared) = program.symbols.kernels[id.0 as usize];
     let code = Code { program, functions: vec![OnceCell::new(); program.cubin.functions.len()] };
-    let (mut lifter, missing) = Walk::new(&code, function).run();
+    let (mut lifter, missing, notebook) = Walk::new(&code, function).run();
 
     // The code has its shared addresses built in. Naming a variable makes the linker leave room for it.
     let includes_reserved = program.cubin.sm >= 90
@@ -67,6 +69,7 @@ pub fn kernel(program: &Program, id: FunctionId) -> Function {
     for variable in shared.into_iter().chain(reserved) {
         lifter.code.address_of(Space::Shared, variable);
     }
+    let notes = notebook.map(|notebook| notebook.finish(lifter.named(), lifter.parameters_start as u64));
     let (uses_stack, body) = (lifter.reads_stack_pointer, lifter.code.finish());
     let mut lifted = program.outline().functions[id].clone();
     if let Some(entry) = &mut lifted.entry {
@@ -79,7 +82,7 @@ pub fn kernel(program: &Program, id: FunctionId) -> Function {
             entry.open_shared = body.insts().any(|inst| may_reach_shared(inst.op));
         }
     }
-    Function { body, missing, ..lifted }
+    Function { body, missing, notes, ..lifted }
 }
 
 fn may_reach_shared(op: Op) -> bool {

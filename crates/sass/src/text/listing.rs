@@ -281,7 +281,14 @@ impl Reader {
         let section = self.section(None)?;
         section.sm = sm;
         section.shows_offset.push(offset.is_some());
-        section.statements.push(Statement { offset: offset.unwrap_or(0), line, instruction, word, prefix });
+        section.statements.push(Statement {
+            offset: offset.unwrap_or(0),
+            line,
+            instruction,
+            word,
+            prefix,
+            labels: Vec::new(),
+        });
         section.halves.push(Vec::new());
         Ok(())
     }
@@ -354,6 +361,11 @@ impl Section {
     fn resolve_labels(&mut self) -> Result<(), Diagnostic> {
         let offsets: Vec<u32> = self.statements.iter().map(|statement| statement.offset).collect();
         let end = offsets.last().map_or(0, |last| last + WORD_BYTES);
+        for (label, &index) in &self.labels {
+            if let Some(statement) = self.statements.get_mut(index) {
+                statement.labels.push(label.clone());
+            }
+        }
         let offset_of = |name: &str| match self.labels.get(name) {
             _ if name == self.function.name => Some(0),
             index => Some(offsets.get(*index?).copied().unwrap_or(end)),

@@ -28,7 +28,7 @@ impl Shape {
         Shape::ALL.iter().copied().find(fits)
     }
 
-    fn rows(self) -> usize {
+    pub fn rows(self) -> usize {
         if self == Shape::M8 { 8 } else { 16 }
     }
 

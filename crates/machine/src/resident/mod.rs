@@ -1,5 +1,7 @@
 //! A cluster of blocks that has started and not yet ended.
 
+mod saved;
+
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -7,10 +9,12 @@ use memmap2::{MmapMut, MmapOptions};
 use softwarp_ir::WARP;
 use softwarp_ir::ops::Special;
 
+pub use self::saved::Saved;
 use crate::launch::coordinates;
 use crate::schedule::Scheduler;
 use crate::{
-    Context, Engine, FaultKind, Frame, Halt, Launch, MARGIN, MAX_WARPS, Meeting, Site, Strand, YIELD_TRIPS,
+    Context, Engine, FaultKind, Frame, Halt, Launch, MARGIN, MAX_WARPS, Meeting, Site, Strand, Strands,
+    YIELD_TRIPS,
 };
 
 /// Rounds in which a strand polled, after which [`Resident::run`] lets others have a turn.
@@ -48,6 +52,26 @@ struct Block {
     scheduler: Scheduler,
 }
 
+/// How far the current cluster has got in giving each of its blocks a turn.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Round {
+    rank: usize,
+    /// In this round and those before it.
+    polls: u32,
+    moving: bool,
+    waiting: bool,
+}
+
+/// A block, and all that an [`Engine`] is given to run it.
+pub struct Turn<'a> {
+    pub rank: usize,
+    pub context: &'a mut Context,
+    pub registers: &'a mut [u8],
+    pub ready: &'a mut Strands,
+    pub parked: &'a mut Strands,
+    pub waiting: &'a Strands,
+}
+
 /// Make one for each cluster that runs at the same time, and reuse it: [`prepare`](Resident::prepare) for
 /// each launch, then [`start`](Resident::start) and [`run`](Resident::run) for each cluster.
 #[derive(Default)]
@@ -65,6 +89,7 @@ pub struct Resident {
     /// The cluster that is running, then those to run after it.
     clusters: Range<u64>,
     seat: u32,
+    round: Round,
 }
 
 impl Resident {
@@ -155,6 +180,7 @@ impl Resident {
 
     fn start_next(&mut self) {
         let (Range { start: index, end }, seat) = (self.clusters.clone(), self.seat);
+        self.round = Round::default();
         for (rank, Block { context, scheduler }) in self.blocks.iter_mut().enumerate() {
             let (launch, frame) = (&*context.launch, &mut context.frame);
             let place = launch.shuffle.map_or(index, |shuffle| shuffle.apply(index, launch.shape.clusters()));
@@ -191,7 +217,18 @@ impl Resident {
 
     /// Runs until the last cluster is done, or one spins.
     pub fn run(&mut self) -> Result<Progress, Halt> {
-        while self.run_current()? == Progress::Done {
+        self.run_with(|engine, Turn { context, registers, ready, parked, waiting, .. }| {
+            engine.run(context, registers, ready, parked, waiting.is_empty())
+        })
+    }
+
+    /// The same, but `run` takes the engine's turns. If it fails, the next call goes on with the same turn.
+    #[inline]
+    pub fn run_with(
+        &mut self,
+        mut run: impl FnMut(&dyn Engine, Turn) -> Result<(), Halt>,
+    ) -> Result<Progress, Halt> {
+        while self.run_current(&mut run)? == Progress::Done {
             self.clusters.start += 1;
             if self.clusters.is_empty() {
                 return Ok(Progress::Done);
@@ -201,29 +238,41 @@ impl Resident {
         Ok(Progress::Spinning)
     }
 
-    fn run_current(&mut self) -> Result<Progress, Halt> {
-        let (Some(engine), Some(registers)) = (&self.engine, &mut self.registers.0) else {
+    /// One of the current cluster's blocks, to look at.
+    pub fn block(&mut self, rank: usize) -> Option<Turn<'_>> {
+        let registers = self.registers.0.as_mut()?.get_mut(rank * self.register_bytes_per_block..)?;
+        Some(self.blocks.get_mut(rank)?.turn(rank, registers))
+    }
+
+    #[inline]
+    fn run_current(
+        &mut self,
+        run: &mut impl FnMut(&dyn Engine, Turn) -> Result<(), Halt>,
+    ) -> Result<Progress, Halt> {
+        let (Some(engine), Some(registers), round) = (&self.engine, &mut self.registers.0, &mut self.round)
+        else {
             return Err(Halt::Bug("a block ran before it was prepared".into()));
         };
-        let mut polls = 0;
-        while polls < PATIENCE {
-            let (mut moving, mut waiting) = (false, false);
-            for (rank, Block { context, scheduler }) in self.blocks.iter_mut().enumerate() {
-                context.check_stop()?;
-                if !scheduler.ready.is_empty() {
-                    let registers = &mut registers[rank * self.register_bytes_per_block..];
-                    let (alone, following) = (scheduler.waiting.is_empty(), context.frame.following);
-                    engine.run(context, registers, &mut scheduler.ready, &mut scheduler.parked, alone)?;
-                    scheduler.ready.clear();
+        while round.polls < PATIENCE {
+            while let Some(block) = self.blocks.get_mut(round.rank) {
+                block.context.check_stop()?;
+                if !block.scheduler.ready.is_empty() {
+                    let (rank, following) = (round.rank, block.context.frame.following);
+                    run(&**engine, block.turn(rank, &mut registers[rank * self.register_bytes_per_block..]))?;
+                    block.scheduler.ready.clear();
                     self.clusters.start +=
-                        u64::from(following - std::mem::take(&mut context.frame.following));
+                        u64::from(following - std::mem::take(&mut block.context.frame.following));
                 }
+                let Block { context, scheduler } = block;
                 if !scheduler.parked.is_empty() || !scheduler.waiting.is_empty() {
-                    polls += u32::from(scheduler.advance(context, &**engine)?);
-                    moving |= !scheduler.ready.is_empty();
-                    waiting |= !scheduler.waiting.is_empty();
+                    round.polls += u32::from(scheduler.advance(context, &**engine)?);
+                    round.moving |= !scheduler.ready.is_empty();
+                    round.waiting |= !scheduler.waiting.is_empty();
                 }
+                round.rank += 1;
             }
+            let Round { moving, waiting, polls, .. } = *round;
+            *round = Round { polls, ..Round::default() };
             if !moving && !waiting {
                 return Ok(Progress::Done);
             }
@@ -235,7 +284,16 @@ impl Resident {
                 return Err(deadlock(&mut self.blocks, &**engine));
             }
         }
+        round.polls = 0;
         Ok(Progress::Spinning)
+    }
+}
+
+impl Block {
+    #[inline]
+    fn turn<'a>(&'a mut self, rank: usize, registers: &'a mut [u8]) -> Turn<'a> {
+        let Block { context, scheduler: Scheduler { ready, parked, waiting, .. } } = self;
+        Turn { rank, context, registers, ready, parked, waiting }
     }
 }
 

@@ -133,7 +133,7 @@ impl Observer for Turn<'_> {
         }
     }
 
-    fn mark(&mut self, context: &Context, _: Mark, warp: usize, _: u32) -> Result<(), Halt> {
+    fn mark(&mut self, context: &Context, _: Mark, warp: usize, _: u32, _: &[Lanes]) -> Result<(), Halt> {
         self.world.ledger.count_statement(context.block(), warp);
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Which image of a fatbin or a host binary to load.
 
+use softwarp_check::demangled;
 use softwarp_sass::cubin::{self, Content, Damaged, Fatbin, Member};
 use softwarp_sass::encoding::ARCHITECTURES;
 
@@ -15,6 +16,15 @@ pub enum ImageChoice {
     Sass,
 }
 
+/// What code is read for. All but the first take [notes](softwarp_ir::notes).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Purpose {
+    #[default]
+    Run,
+    Profile,
+    Debug,
+}
+
 /// Everything that decides which code of a file is read.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Selection<'a> {
@@ -24,6 +34,9 @@ pub struct Selection<'a> {
     pub strict: bool,
     /// In a host binary with several modules, a kernel of the one that is wanted.
     pub kernel: Option<&'a str>,
+    pub purpose: Purpose,
+    /// Whether an image keeps the bytes that it was read from, for captures.
+    pub keeps_bytes: bool,
 }
 
 impl From<Damaged> for Error {
@@ -90,7 +103,7 @@ impl Selection<'_> {
     /// no kernel.
     pub(crate) fn read(&self, fatbins: &[Fatbin]) -> Result<Image> {
         let read = |(fatbin, member): &(&Fatbin, &Member)| {
-            self.admit_fatbin(fatbin).and_then(|()| Image::read_member(member, &self.profile))
+            self.admit_fatbin(fatbin).and_then(|()| Image::read_member(member, self))
         };
         let members: Vec<_> =
             fatbins.iter().filter_map(|fatbin| Some((fatbin, self.member(fatbin)?))).collect();
@@ -111,7 +124,9 @@ impl Selection<'_> {
                 }
                 Err(error) => return Err(error),
             };
-            if !image.kernel_names().any(|name| self.kernel.is_none_or(|wanted| wanted == name)) {
+            let is_wanted =
+                |name| self.kernel.is_none_or(|wanted| wanted == name || wanted == demangled(name));
+            if !image.kernel_names().any(is_wanted) {
                 continue;
             }
             if self.kernel.is_some() {

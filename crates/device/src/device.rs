@@ -1,12 +1,14 @@
 //! What all contexts share.
 
 use std::io::Write;
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 use softwarp_check::{Checker, Reporter};
 use softwarp_sass::cubin::{self, Member};
 
+use crate::capture::Captures;
 use crate::engines::{CompilerFacts, Engines};
 use crate::memory::{Allocation, Memory};
 use crate::run::Stock;
@@ -44,6 +46,8 @@ pub struct Device {
     pub(crate) selection: Selection<'static>,
     pub(crate) console: Arc<dyn Console>,
     pub(crate) checker: Option<Arc<Checker>>,
+    pub(crate) captures: Option<Arc<Captures>>,
+    pub(crate) profiles: Option<Arc<Path>>,
     pub(crate) scheduler: Scheduler,
     pub(crate) engines: Arc<Engines>,
     pub(crate) memory: Arc<Memory>,
@@ -64,10 +68,13 @@ impl Device {
         console: Arc<dyn Console>,
         reporter: Arc<Reporter>,
     ) -> Result<Arc<Self>> {
+        settings.check_together()?;
         let checker = settings.checks.any().then(|| Checker::new(settings.checks, settings.seed, reporter));
-        let (threads, memory) = (settings.thread_count(), Memory::new(checker.clone())?);
+        let (threads, memory) = (settings.thread_count(), Memory::new(checker.clone(), settings.arena_base)?);
         Ok(Arc::new(Self {
             checker,
+            captures: Captures::new(settings, console.clone()),
+            profiles: settings.profiles.as_deref().map(Arc::from),
             profile: settings.profile,
             selection: settings.selection(),
             held: Mutex::default(),

@@ -14,10 +14,11 @@ use softwarp_interp::Interpreter;
 use softwarp_ir::Kernel;
 use softwarp_jit::{Cache, Compiler, Options, Specialization};
 use softwarp_machine::{Engine, Shape};
+use softwarp_profile::Profiler;
 
 use crate::forecast::forecast;
 use crate::schedule::sheltered;
-use crate::{Console, EngineChoice, Error, ErrorKind, Result, Settings, lock};
+use crate::{Console, EngineChoice, Error, ErrorKind, Id, Result, Settings, lock};
 
 // Costs in nanoseconds.
 const INTERPRETED_INSTRUCTION: u64 = 50;
@@ -34,9 +35,12 @@ const EXACT_SHAPES: usize = 4;
 
 /// A linked kernel, and the engines that have been made for it.
 pub struct Executable {
+    pub id: Id,
     pub kernel: Arc<Kernel>,
     /// There if a checker is on, and then no other engine is used.
     pub checked: Option<Arc<Code>>,
+    /// Likewise, if it is being profiled.
+    pub profiler: Option<Arc<Profiler>>,
     instructions: u64,
     interpreter: OnceLock<Arc<dyn Engine>>,
     variants: Mutex<FxHashMap<Specialization, Arc<Variant>>>,
@@ -56,10 +60,11 @@ pub struct Variant {
 }
 
 impl Executable {
-    pub fn new(kernel: Arc<Kernel>, checked: Option<Arc<Code>>) -> Arc<Self> {
+    pub fn new(kernel: Arc<Kernel>, checked: Option<Arc<Code>>, is_profiled: bool) -> Arc<Self> {
         let (instructions, interpreter, variants) =
             (kernel.instruction_count() as u64, OnceLock::new(), Mutex::default());
-        Arc::new(Self { kernel, checked, instructions, interpreter, variants })
+        let profiler = is_profiled.then(|| Arc::new(Profiler::new(kernel.clone())));
+        Arc::new(Self { id: Id::fresh(), kernel, checked, profiler, instructions, interpreter, variants })
     }
 
     pub fn variant(&self, shape: &Shape) -> Arc<Variant> {
@@ -107,7 +112,7 @@ pub struct Engines {
     threads: u64,
     options: Options,
     compiler: OnceLock<Result<Arc<Compiler>>>,
-    console: Arc<dyn Console>,
+    pub console: Arc<dyn Console>,
     fell_back: Once,
 }
 
@@ -227,7 +232,7 @@ mod tests {
             format!(".version 7.0\n.target sm_80\n.address_size 64\n.entry k(.param .u32 n) {{ {body} }}");
         let selection = Selection::default();
         let image = Image::read(text.as_bytes(), &selection).unwrap();
-        Executable::new(Arc::new(image.link(image.code.entries().next().unwrap().0).unwrap()), None)
+        Executable::new(Arc::new(image.link(image.code.entries().next().unwrap().0).unwrap()), None, false)
     }
 
     fn shape(blocks: u32) -> Shape {

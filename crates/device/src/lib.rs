@@ -4,12 +4,14 @@
 //! is where everything is done. Nothing here knows `CUresult` or the command line.
 
 mod arguments;
+mod capture;
 mod checking;
 mod containers;
 mod context;
 mod device;
 mod engines;
 mod error;
+mod fault;
 mod forecast;
 pub mod foreign;
 mod function;
@@ -21,6 +23,7 @@ mod memory;
 mod module;
 mod operation;
 mod profile;
+mod profiling;
 mod run;
 mod schedule;
 mod settings;
@@ -30,9 +33,10 @@ mod stream;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use arguments::{Argument, append_aligned};
+pub use capture::{Capture, Replay};
 pub use checking::{TALLY_VARIABLE, reporter};
-pub use containers::{ImageChoice, Selection, fatbins};
-pub use context::{Context, GraphStep, Limit};
+pub use containers::{ImageChoice, Purpose, Selection, fatbins};
+pub use context::{Context, GraphStep, Limit, Staged};
 pub use device::{Console, Device};
 pub use engines::CompilerFacts;
 pub use error::{Blame, Error, ErrorKind, FaultCause, Result, Site};
@@ -42,12 +46,13 @@ pub use image::{Image, ImageFormat, KernelSummary};
 pub use library::Library;
 pub use linker::Linker;
 pub use memory::{
-    Allocation, Backing, Fill, MemoryKind, MemoryPool, PoolUsage, Region, Rights, Rows, Transfer,
-    VirtualMemory, Word, WordAction,
+    Allocation, Backing, Fill, Heap, HeapState, MemoryKind, MemoryPool, PoolUsage, Region, Rights, Rows,
+    Transfer, VirtualMemory, Word, WordAction,
 };
 pub use module::Module;
 pub use operation::{HostCall, KernelCall, Operation};
 pub use profile::Profile;
+pub use profiling::PROFILES_VARIABLE;
 pub use settings::{EngineChoice, SETTINGS, Setting, Settings};
 pub use shape::LaunchShape;
 pub use softwarp_source::plain_text;

@@ -1,16 +1,17 @@
 //! An image with its data on the device.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use softwarp_check::Owner;
 use softwarp_ir::address::Space;
-use softwarp_ir::{DataLayout, FunctionId, VariableId};
+use softwarp_ir::{DataLayout, FunctionId, VariableId, Variation};
 
 use crate::engines::Executable;
 use crate::function::{Function, FunctionState, Knobs};
 use crate::memory::{Allocation, Memory};
-use crate::{Error, ErrorKind, Id, Image, MemoryKind, Profile, Result, checking};
+use crate::{Error, ErrorKind, Id, Image, MemoryKind, Profile, Purpose, Result, checking};
 
 pub struct Module {
     pub id: Id,
@@ -33,9 +34,21 @@ impl Module {
         profile: Profile,
         memory: &Arc<Memory>,
     ) -> Result<Arc<Self>> {
-        let spaced = memory.checker.as_ref().map(|_| checking::layout(&image));
+        let place = |size, align| memory.allocate(size, align, MemoryKind::Module);
+        Self::placed(image, inherited, profile, memory.checker.is_some(), place)
+    }
+
+    /// `place` is given the size and the alignment of its data.
+    pub(crate) fn placed(
+        image: Arc<Image>,
+        inherited: Arc<[Knobs]>,
+        profile: Profile,
+        is_spaced: bool,
+        place: impl FnOnce(u64, u64) -> Result<Allocation>,
+    ) -> Result<Arc<Self>> {
+        let spaced = is_spaced.then(|| checking::layout(&image));
         let layout = spaced.as_ref().unwrap_or(&image.layout);
-        let data = memory.allocate(layout.size.max(1), layout.align, MemoryKind::Module)?;
+        let data = place(layout.size.max(1), layout.align)?;
         data.clear();
         let functions = image.code.entries().map(|(id, ..)| FunctionState::new(id)).collect();
         let by_name = image.kernel_names().map(str::to_owned).zip(0..).collect();
@@ -55,6 +68,15 @@ impl Module {
         self.spaced.as_ref().unwrap_or(&self.image.layout)
     }
 
+    pub(crate) fn is_spaced(&self) -> bool {
+        self.spaced.is_some()
+    }
+
+    /// Of its variables, in its data.
+    pub(crate) fn offsets(&self) -> BTreeMap<String, u64> {
+        self.variables.iter().map(|(name, &id)| (name.clone(), self.layout().offset(id))).collect()
+    }
+
     fn announce_variables(&self) {
         let Some(checker) = &self.data.memory().checker else { return };
         for (id, variable) in self.image.code.variables.entries() {
@@ -67,10 +89,11 @@ impl Module {
 
     pub(crate) fn link(&self, id: FunctionId) -> Result<Arc<Executable>> {
         let Some(checker) = &self.data.memory().checker else {
-            return Ok(Executable::new(Arc::new(self.image.link(id)?), None));
+            let kernel = self.image.link_varied(id, self.layout(), Variation::default())?;
+            return Ok(Executable::new(Arc::new(kernel), None, self.image.purpose == Purpose::Profile));
         };
         let code = checking::link(checker, &self.image, self.layout(), id)?;
-        Ok(Executable::new(code.kernel().clone(), Some(code)))
+        Ok(Executable::new(code.kernel().clone(), Some(code), false))
     }
 
     fn initialize(&self) -> Result<()> {

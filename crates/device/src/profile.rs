@@ -91,17 +91,31 @@ impl Profile {
         {
             return 0;
         }
+        self.occupancy_limits(threads, shared as u32, registers).map(|(_, blocks)| blocks).min().unwrap_or(0)
+    }
+
+    /// How many blocks each resource would allow, of those that a valid block needs.
+    pub(crate) fn occupancy_limits(
+        &self,
+        threads: u32,
+        shared: u32,
+        registers: Option<u32>,
+    ) -> impl Iterator<Item = (&'static str, u32)> {
         let warps = threads.div_ceil(WARP as u32);
         let shared_unit = if self.sm >= 80 { 128 } else { 256 };
-        let shared = (shared as u32 + self.reserved_shared()).next_multiple_of(shared_unit);
+        let shared = (shared + self.reserved_shared()).next_multiple_of(shared_unit);
         // A warp takes registers 256 at a time, from one of the multiprocessor's four partitions.
         let per_warp = (registers.unwrap_or(0).min(256) * WARP as u32).next_multiple_of(256);
         let limits = [
-            Some(self.warps_per_multiprocessor() / warps),
-            self.shared_per_multiprocessor.checked_div(shared),
-            (self.registers_per_multiprocessor() / 4).checked_div(per_warp).map(|fit| fit * 4 / warps),
+            ("blocks", Some(self.blocks_per_multiprocessor)),
+            ("warps", Some(self.warps_per_multiprocessor() / warps)),
+            ("shared_mem", self.shared_per_multiprocessor.checked_div(shared)),
+            (
+                "registers",
+                (self.registers_per_multiprocessor() / 4).checked_div(per_warp).map(|fit| fit * 4 / warps),
+            ),
         ];
-        limits.into_iter().flatten().fold(self.blocks_per_multiprocessor, u32::min)
+        limits.into_iter().filter_map(|(name, blocks)| Some((name, blocks?)))
     }
 }
 

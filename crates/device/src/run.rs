@@ -1,18 +1,18 @@
 //! A launch as threads see it: how to run a share of its clusters.
 
 use std::ops::Range;
+use std::path::Path;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use softwarp_check::Watched;
-use softwarp_ir::Trap;
-use softwarp_ir::address::Space;
-use softwarp_machine::{Engine, Fault, FaultKind, Halt, Launch, Progress, Resident};
+use softwarp_machine::{Engine, Halt, Launch, Progress, Resident};
 
+use crate::capture::Pending;
 use crate::engines::{Engines, Executable, Variant};
 use crate::memory::Allocation;
-use crate::{Error, ErrorKind, FaultCause, Module, Result, Site, lock};
+use crate::{Error, ErrorKind, FaultCause, Function, Result, lock, profiling};
 
 /// How long a thread should go between visits to the scheduler.
 pub const TURN: Duration = Duration::from_micros(250);
@@ -26,11 +26,14 @@ pub struct Run {
     /// The most clusters that may have started and not ended.
     pub resident_limit: usize,
     pub needs_seats: bool,
-    pub module: Arc<Module>,
+    pub function: Function,
     pub executable: Arc<Executable>,
     pub variant: Arc<Variant>,
     /// The engine, if a checker is on.
     pub watched: Option<Arc<Watched>>,
+    pub capture: Option<Arc<Pending>>,
+    /// Where the kernel's profile is to be kept.
+    pub profiles: Option<Arc<Path>>,
     pub engines: Arc<Engines>,
     pub _workspace: Option<Allocation>,
     /// Residents that are prepared for this launch.
@@ -151,8 +154,9 @@ impl Run {
 
     fn prepare(&self, clusters_left: u64) -> Result<Spare> {
         let watched = self.watched.clone().map(|watched| watched as Arc<dyn Engine>);
-        let engine = match &watched {
-            Some(watched) => watched,
+        let observed = watched.or_else(|| self.executable.profiler.clone().map(|it| it as Arc<dyn Engine>));
+        let engine = match &observed {
+            Some(engine) => engine,
             None => {
                 self.engines.choose(&self.executable, &self.variant, &self.launch.shape, clusters_left)?
             }
@@ -174,7 +178,7 @@ impl Run {
         let [done, all] = [finished, self.clusters].map(|clusters| clusters * per_cluster);
         let seconds = timeout.as_secs_f64();
         let message = format!("the launch timed out after {seconds} s, with {done} of {all} blocks done");
-        self.error(ErrorKind::Fault(FaultCause::Timeout), message)
+        self.fault(FaultCause::Timeout, message)
     }
 
     /// Whether the checker has found that it only repeats itself.
@@ -185,67 +189,28 @@ impl Run {
     /// For when it is stuck, and so is all else.
     pub fn deadlocked(&self) -> Error {
         self.watched.as_ref().inspect(|watched| watched.report_stuck());
-        self.error(
-            ErrorKind::Fault(FaultCause::Deadlock),
-            "threads spin on memory that nothing is left to change",
-        )
+        self.fault(FaultCause::Deadlock, "threads spin on memory that nothing is left to change")
     }
 
-    fn error(&self, kind: ErrorKind, message: impl Into<String>) -> Error {
-        let mut error = Error::new(kind, message);
-        error.kernel = Some(self.launch.kernel.name.clone());
-        error
+    fn fault(&self, cause: FaultCause, message: impl Into<String>) -> Error {
+        self.capture.as_ref().inspect(|capture| capture.write());
+        self.function.error(ErrorKind::Fault(cause), message)
     }
 
-    /// A launch that was stopped has its error already.
     fn explain(&self, halt: Halt) -> Option<Error> {
-        Some(match halt {
-            Halt::Stopped => return None,
-            Halt::OutOfMemory => {
-                self.error(ErrorKind::OutOfMemory, "the host has no memory left for a block")
-            }
-            Halt::Bug(message) => self.error(ErrorKind::Bug, message),
-            Halt::Fault(fault) => {
-                let Fault { kind, at, block, thread } = *fault;
-                let (cause, address) = classify(&kind);
-                let files = &self.module.image.code.files;
-                let source =
-                    at.source.and_then(|source| Some((files.get(&source.file)?.clone(), source.line)));
-                let mut error = self.error(ErrorKind::Fault(cause), kind.to_string());
-                if matches!(kind, FaultKind::OutOfBounds(access) if access.space == Space::Param) {
-                    let given = self.launch.params.len();
-                    error.help =
-                        Some(format!("the kernel expects more than these {given} bytes of arguments"));
-                }
-                error.line = Some(at.line).filter(|&line| line != 0);
-                error.site = Some(Site { block, thread, address, offset: at.offset, source });
-                error
-            }
-        })
-    }
-}
-
-fn classify(kind: &FaultKind) -> (FaultCause, Option<u64>) {
-    match kind {
-        FaultKind::OutOfBounds(access) => (FaultCause::IllegalAddress, Some(access.address)),
-        FaultKind::Misaligned(access) => (FaultCause::Misaligned, Some(access.address)),
-        FaultKind::WrongSpace(access) => (FaultCause::WrongSpace, Some(access.address)),
-        FaultKind::BadFree(address) => (FaultCause::Trap, Some(*address)),
-        FaultKind::Trap(Trap::Explicit | Trap::Breakpoint) => (FaultCause::Trap, None),
-        FaultKind::Trap(Trap::BadTarget) => (FaultCause::BadTarget, None),
-        FaultKind::Trap(Trap::StackOverflow) => (FaultCause::StackOverflow, None),
-        FaultKind::Trap(Trap::WrongSpace) => (FaultCause::WrongSpace, None),
-        FaultKind::Trap(Trap::BadOperand) | FaultKind::BadBarrier(_) => {
-            (FaultCause::IllegalInstruction, None)
-        }
-        FaultKind::Assertion { .. } => (FaultCause::Assertion, None),
-        FaultKind::Deadlock => (FaultCause::Deadlock, None),
+        self.capture.as_ref().filter(|_| matches!(halt, Halt::Fault(_))).inspect(|capture| capture.write());
+        self.function.explain(&self.launch, halt)
     }
 }
 
 impl Drop for Run {
     fn drop(&mut self) {
         self.watched.as_ref().inspect(|watched| watched.finish());
+        if let Some((profiler, folder)) = self.executable.profiler.as_ref().zip(self.profiles.as_ref())
+            && let Err(error) = profiling::publish(profiler, folder, self.executable.id)
+        {
+            self.engines.console.notice(&format!("cannot keep a profile in {}: {error}", folder.display()));
+        }
         let mut stock = lock(&self.stock.idle);
         let room = self.stock.capacity.saturating_sub(stock.len());
         stock.extend(lock(&self.spares).drain(..).take(room).map(|mut spare| {

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use softwarp_check::{Checks, Suppression};
 
-use crate::{Error, ErrorKind, ImageChoice, Profile, Result, Selection};
+use crate::capture::Launches;
+use crate::{Error, ErrorKind, ImageChoice, PROFILES_VARIABLE, Profile, Purpose, Result, Selection};
 
 /// The most worker threads that can be asked for.
 const THREAD_LIMIT: usize = 1024;
@@ -35,6 +36,13 @@ pub struct Settings {
     pub seed: u64,
     pub report: Option<PathBuf>,
     pub suppressions: Vec<Suppression>,
+    pub capture: Option<PathBuf>,
+    pub capture_kernel: Option<String>,
+    pub capture_launches: Launches,
+    /// These three are for the command to set.
+    pub purpose: Purpose,
+    pub profiles: Option<PathBuf>,
+    pub arena_base: Option<u64>,
 }
 
 /// One setting as users write it: the flag `--name`, or the variable `SOFTWARP_NAME`.
@@ -183,6 +191,33 @@ pub const SETTINGS: &[Setting] = &[
             Ok(())
         },
     },
+    Setting {
+        name: "capture",
+        placeholder: "DIR",
+        help: "Save launches here, each as a file that run, check, debug and profile take",
+        apply: |settings, value| {
+            settings.capture = Some(value.into());
+            Ok(())
+        },
+    },
+    Setting {
+        name: "capture-kernel",
+        placeholder: "NAME",
+        help: "Save only this kernel's launches; * stands for any text",
+        apply: |settings, value| {
+            settings.capture_kernel = Some(value.to_string_lossy().trim().into());
+            Ok(())
+        },
+    },
+    Setting {
+        name: "capture-launch",
+        placeholder: "LIST",
+        help: "Which of each kernel's launches to save: numbers, ranges, all or fault; 1,fault by default",
+        apply: |settings, value| {
+            settings.capture_launches = word(value).parse()?;
+            Ok(())
+        },
+    },
 ];
 
 fn word(value: &OsStr) -> String {
@@ -191,7 +226,7 @@ fn word(value: &OsStr) -> String {
 
 impl Setting {
     pub fn variable(&self) -> String {
-        format!("SOFTWARP_{}", self.name.to_ascii_uppercase())
+        format!("SOFTWARP_{}", self.name.to_ascii_uppercase().replace('-', "_"))
     }
 
     /// `spelling` is what the user called the setting, for the error.
@@ -209,7 +244,9 @@ impl Settings {
     /// Takes each setting from `given` if its name is there, and else from its variable, unless that is empty.
     /// An error shows a given name with `prefix` before it.
     pub fn new(given: &[(&str, &OsStr)], prefix: &str) -> Result<Self> {
-        let mut settings = Self::default();
+        let profiles = std::env::var_os(PROFILES_VARIABLE).map(PathBuf::from);
+        let purpose = if profiles.is_some() { Purpose::Profile } else { Purpose::Run };
+        let mut settings = Self { profiles, purpose, ..Self::default() };
         if let Some((name, _)) =
             given.iter().find(|(name, _)| SETTINGS.iter().all(|known| known.name != *name))
         {
@@ -227,7 +264,16 @@ impl Settings {
     }
 
     pub fn selection(&self) -> Selection<'static> {
-        Selection { profile: self.profile, image: self.image, strict: self.strict, kernel: None }
+        let Settings { profile, image, strict, purpose, .. } = *self;
+        Selection { profile, image, strict, kernel: None, purpose, keeps_bytes: self.capture.is_some() }
+    }
+
+    /// Fails if they ask for things that exclude each other.
+    pub fn check_together(&self) -> Result<()> {
+        match self.purpose == Purpose::Profile && self.checks.any() {
+            true => Err(Error::new(ErrorKind::Setting, "a kernel cannot be checked and profiled in one run")),
+            false => Ok(()),
+        }
     }
 
     /// A checked run has one, so that its seed decides all of its schedule.

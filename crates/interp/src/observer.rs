@@ -27,7 +27,7 @@ pub trait Observer {
 
     /// These lanes start on a statement. After an error, they [start on it again](crate::Interpreter::proceed).
     #[inline]
-    fn mark(&mut self, _: &Context, _: Mark, _warp: usize, _mask: u32) -> Result<(), Halt> {
+    fn mark(&mut self, _: &Context, _: Mark, _warp: usize, _mask: u32, _slots: &[Lanes]) -> Result<(), Halt> {
         Ok(())
     }
 

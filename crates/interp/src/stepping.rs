@@ -82,16 +82,22 @@ impl Interpreter {
         })
     }
 
-    /// Where the lanes of a strand that has not begun its turn are, as steps. Those that are `released` are past
-    /// the operation that they waited at.
-    pub fn whereabouts(&self, registers: &mut [u8], strand: Strand, released: bool) -> Vec<(usize, u32)> {
+    /// Where the lanes of a strand that has not begun its turn are, as steps. Unless they are `released`, they may
+    /// wait at an operation, and then the error is its step.
+    pub fn whereabouts(
+        &self,
+        registers: &mut [u8],
+        strand: Strand,
+        released: bool,
+    ) -> Result<Vec<(usize, u32)>, usize> {
         let step = self.program.site_steps[strand.site as usize] as usize;
         match self.program.sites[strand.site as usize].op {
-            _ if strand.site == Site::START => vec![(0, strand.mask)],
-            Some(_) => vec![(step + usize::from(released), strand.mask)],
+            _ if strand.site == Site::START => Ok(vec![(0, strand.mask)]),
+            Some(_) if released => Ok(vec![(step + 1, strand.mask)]),
+            Some(_) => Err(step),
             None => {
                 let positions = self.rows(registers, strand.warp).1;
-                lanes_of(strand.mask).map(|lane| (positions[lane] as usize, 1 << lane)).collect()
+                Ok(lanes_of(strand.mask).map(|lane| (positions[lane] as usize, 1 << lane)).collect())
             }
         }
     }

@@ -89,7 +89,7 @@ impl<O: Observer> Warp<'_, O> {
             *reached = position as Position;
             match step.action {
                 Action::Mark(mark) => {
-                    self.observer.mark(self.context, mark, self.number, mask)?;
+                    self.observer.mark(self.context, mark, self.number, mask, self.slots)?;
                     continue;
                 }
                 Action::Compute { op, ref routine, ref operands, count } => {

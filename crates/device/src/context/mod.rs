@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex};
 use softwarp_machine::Host;
 
 pub use self::graph::GraphStep;
+pub use self::launch::Staged;
 use crate::function::Knobs;
 use crate::memory::{Heap, Memory};
 use crate::stream::{Health, StreamKind};
@@ -48,7 +49,7 @@ pub struct Context {
 struct Services {
     console: Arc<dyn Console>,
     memory: Arc<Memory>,
-    heap: Mutex<Heap>,
+    heap: Heap,
 }
 
 impl Host for Services {
@@ -57,11 +58,11 @@ impl Host for Services {
     }
 
     fn malloc(&self, size: u64) -> u64 {
-        lock(&self.heap).malloc(&self.memory, size).unwrap_or(0)
+        self.heap.malloc(&self.memory, size).unwrap_or(0)
     }
 
     fn free(&self, address: u64) -> bool {
-        lock(&self.heap).free(address)
+        self.heap.free(address)
     }
 }
 
@@ -72,7 +73,7 @@ impl Context {
             id: Id::fresh(),
             device: device.clone(),
             default_stream: Stream::new(Health::new(console.clone()), StreamKind::Default),
-            services: Arc::new(Services { console, memory, heap: Mutex::new(Heap::new(DEFAULT_HEAP)) }),
+            services: Arc::new(Services { console, memory, heap: Heap::new(DEFAULT_HEAP) }),
             stack_limit: DEFAULT_STACK.into(),
             print_buffer: DEFAULT_PRINT_BUFFER.into(),
             launches: AtomicU64::new(0),
@@ -88,6 +89,10 @@ impl Context {
         &self.device
     }
 
+    pub fn heap(&self) -> Heap {
+        self.services.heap.clone()
+    }
+
     /// Fails with the sticky error, if there is one.
     pub fn check(&self) -> Result<()> {
         self.default_stream.health().check()
@@ -97,13 +102,13 @@ impl Context {
         match limit {
             Limit::Stack => self.stack_limit.load(Relaxed).into(),
             Limit::PrintBuffer => self.print_buffer.load(Relaxed),
-            Limit::Heap => lock(&self.services.heap).size(),
+            Limit::Heap => self.services.heap.size(),
         }
     }
 
     pub fn set_limit(&self, limit: Limit, bytes: u64) -> Result<()> {
         self.synchronize()?;
-        let mut heap = lock(&self.services.heap);
+        let heap = &self.services.heap;
         match limit {
             Limit::Stack if bytes > Profile::LOCAL_PER_THREAD.into() => {
                 let most = Profile::LOCAL_PER_THREAD;
@@ -111,12 +116,12 @@ impl Context {
             }
             Limit::Stack => self.stack_limit.store(bytes.next_multiple_of(16) as u32, Relaxed),
             Limit::PrintBuffer => self.print_buffer.store(bytes, Relaxed),
-            Limit::Heap if heap.is_in_use() => {
+            Limit::Heap if heap.area().is_some() => {
                 return Err(Error::invalid("the heap's size cannot change once a kernel has called malloc"));
             }
             Limit::Heap => {
                 drop(self.device.memory.allocate(bytes.max(1), 1, MemoryKind::Runtime)?);
-                *heap = Heap::new(bytes);
+                heap.reset(bytes);
             }
         }
         Ok(())
@@ -135,7 +140,7 @@ impl Context {
         self.device.scheduler.abandon(&self.default_stream, closed);
         self.host_waited(awaited.as_ref());
         if let Some(checker) = &self.device.checker {
-            let heap = lock(&self.services.heap).area();
+            let heap = self.services.heap.area();
             // After a fault, a program cannot free anything.
             if was_sound {
                 let regions: Vec<_> =
@@ -146,7 +151,7 @@ impl Context {
             heap.into_iter().for_each(|area| checker.freed(area));
         }
         lock(&self.device.held).retain(|_, held| held.allocation.region.context != Some(self.id));
-        *lock(&self.services.heap) = Heap::new(0);
+        self.services.heap.reset(0);
     }
 }
 

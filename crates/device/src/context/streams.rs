@@ -54,7 +54,7 @@ impl Context {
         Ok(())
     }
 
-    pub(super) fn queue(&self, stream: &Stream, access: impl FnOnce(&Memory) + Send + 'static) {
+    pub(crate) fn queue(&self, stream: &Stream, access: impl FnOnce(&Memory) + Send + 'static) {
         // Work in the default stream orders the blocking streams, whatever it is.
         self.precedence(stream);
         let memory = self.device.memory.clone();

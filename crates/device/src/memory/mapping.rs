@@ -10,8 +10,8 @@ use std::sync::{Arc, Mutex};
 use super::{Allocation, Memory, MemoryKind, Region, Rights, holding};
 use crate::{Error, ErrorKind, Id, Result, lock};
 
-const PAGE: u64 = 4096;
-const UNBACKED: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+pub(super) const PAGE: u64 = 4096;
+pub(super) const UNBACKED: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
 
 /// Memory with no device address. It counts against the device's size, and lasts while it is mapped anywhere.
 pub struct Backing {
@@ -52,14 +52,14 @@ fn mapped(address: *mut libc::c_void, size: u64) -> Result<u64> {
 }
 
 /// New pages where the system likes, which is at `hint` if that is free.
-fn map_pages(hint: u64, size: u64, access: i32, flags: i32) -> Result<u64> {
+pub(super) fn map_pages(hint: u64, size: u64, access: i32, flags: i32) -> Result<u64> {
     // SAFETY: without `MAP_FIXED`, a new anonymous mapping touches nothing else.
     mapped(unsafe { libc::mmap(hint as *mut _, size as usize, access, flags, -1, 0) }, size)
 }
 
 /// # Safety
 /// The pages are ours, and no longer used.
-unsafe fn unmap_pages(pages: Range<u64>) {
+pub(super) unsafe fn unmap_pages(pages: Range<u64>) {
     if !pages.is_empty() {
         // SAFETY: the caller's promise.
         unsafe { libc::munmap(pages.start as *mut _, (pages.end - pages.start) as usize) };

@@ -2,6 +2,7 @@
 
 mod heap;
 mod mapping;
+mod placed;
 mod pool;
 mod ranges;
 mod transfer;
@@ -13,8 +14,9 @@ use std::sync::{Arc, Mutex};
 use softwarp_check::Checker;
 use softwarp_machine::Arena;
 
-pub use heap::Heap;
+pub use heap::{Heap, HeapState};
 pub use mapping::{Backing, VirtualMemory};
+pub use placed::PlacedPages;
 pub use pool::{MemoryPool, PoolUsage};
 pub use transfer::{Fill, Rows, Transfer, Word, WordAction};
 
@@ -110,10 +112,11 @@ pub struct Allocation {
 
 impl Memory {
     /// As large as the host's memory, within the arena's limit, or as `ulimit -v` leaves room for.
-    pub fn new(checker: Option<Arc<Checker>>) -> Result<Arc<Self>> {
-        let mut size = host_memory().min(Arena::MAX_SIZE);
+    /// One with a given `base` is for allocations whose addresses are given too, so it leaves no gaps.
+    pub fn new(checker: Option<Arc<Checker>>, base: Option<u64>) -> Result<Arc<Self>> {
+        let mut size = if base.is_some() { Arena::MAX_SIZE } else { host_memory().min(Arena::MAX_SIZE) };
         let arena = loop {
-            match Arena::reserve(size) {
+            match base.map_or_else(|| Arena::reserve(size), |base| Arena::reserve_at(base, size)) {
                 Ok(arena) => break arena,
                 Err(_) if size > 1 << 30 => size /= 2,
                 Err(error) => {
@@ -124,7 +127,7 @@ impl Memory {
         };
         let (regions, variables, reservations) = Default::default();
         let table = Table {
-            free: Ranges::new(arena.start()..arena.limit(), checker.is_some()),
+            free: Ranges::new(arena.start()..arena.limit(), checker.is_some() && base.is_none()),
             regions,
             variables,
             reservations,
@@ -192,6 +195,11 @@ impl Memory {
     pub fn region(&self, address: u64) -> Option<Region> {
         let table = lock(&self.table);
         holding(&table.variables, address).or_else(|| holding(&table.regions, address))
+    }
+
+    /// In order.
+    pub fn regions(&self) -> Vec<Region> {
+        lock(&self.table).regions.values().copied().collect()
     }
 
     /// Whether an address is none of the device's business.
@@ -302,7 +310,7 @@ mod tests {
 
     #[test]
     fn clearing_zeroes_an_allocation_and_spares_its_neighbours() {
-        let memory = Memory::new(None).unwrap();
+        let memory = Memory::new(None, None).unwrap();
         for size in [1, 4096, 5000, 8192, 8193, 100_000] {
             let all = [256, size, 256].map(|size| memory.allocate(size, 1, MemoryKind::Device).unwrap());
             for each in &all {

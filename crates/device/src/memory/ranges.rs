@@ -46,6 +46,20 @@ impl Ranges {
         Some(start..start + size)
     }
 
+    /// Takes just this range, if it is free.
+    pub fn claim(&mut self, range: Range<u64>) -> bool {
+        let around = self
+            .free
+            .range(..=range.start)
+            .next_back()
+            .filter(|&(_, &end)| range.end <= end && !range.is_empty());
+        let Some((&start, &end)) = around else { return false };
+        self.remove(start);
+        self.insert(start..range.start);
+        self.insert(range.end..end);
+        true
+    }
+
     pub fn give_back(&mut self, range: Range<u64>) {
         let range = self.with_gap(range);
         self.held_back.1 += range.end - range.start;

@@ -11,7 +11,7 @@ const POISON: u8 = 0xa7;
 const POISONED_SIZE: u64 = 64 << 20;
 
 impl Memory {
-    pub(super) fn note_written(&self, to: u64, size: u64, from: Option<u64>) {
+    pub(crate) fn note_written(&self, to: u64, size: u64, from: Option<u64>) {
         self.checker.as_ref().inspect(|checker| checker.written(to..to + size, from));
     }
 }

@@ -14,13 +14,22 @@ const NESTING_LIMIT: usize = 32;
 const FORMS: &str = "an argument is a scalar such as `42` or `f32:1.5`, a buffer such as `f32x1024` or `a.npy`, \
                      or a struct such as '{i32:4 a.npy}'";
 
-/// A buffer that an argument points to.
 pub struct Buffer {
-    pub argument: usize,
+    /// The one that points to it. Only in a capture can there be none.
+    pub argument: Option<usize>,
     /// Its place among the buffers of a struct.
     pub member: Option<usize>,
     pub address: u64,
     pub array: Array,
+}
+
+impl Buffer {
+    pub fn name(&self) -> String {
+        let member = self.member.map(|member| format!(", buffer {member}")).unwrap_or_default();
+        self.argument.map_or(format!("memory at {:#x}", self.address), |argument| {
+            format!("argument {argument}{member}")
+        })
+    }
 }
 
 struct Arguments<'a> {
@@ -156,7 +165,7 @@ impl Arguments<'_> {
                 return Err(Error::invalid(format!("cannot tell what `{word}` is")).with_help(FORMS));
             };
         self.context.write(self.context.default_stream(), address, &array.bytes)?;
-        let argument = self.values.len();
+        let argument = Some(self.values.len());
         let member =
             in_struct.then(|| self.buffers.iter().rev().take_while(|b| b.argument == argument).count());
         self.buffers.push(Buffer { argument, member, address, array });

@@ -10,9 +10,9 @@ use serde_json::Value;
 use softwarp_check::{Checks, Finding};
 use softwarp_device::{Console, Context, Device, Result, Settings};
 
-use crate::command;
-use crate::report::{self, Source, file_error};
-use crate::run::{self, Outcome};
+use crate::report::{self, file_error};
+use crate::run::{Outcome, Prepared};
+use crate::source::Source;
 use crate::terminal::Terminal;
 
 pub fn run(
@@ -21,7 +21,7 @@ pub fn run(
     source: &Source,
     terminal: &Arc<Terminal>,
 ) -> Result<ExitCode> {
-    let mut settings = command::settings(words)?;
+    let mut settings = source.settings(words)?;
     if is_check && !settings.checks.any() {
         settings.checks = Checks::ALL;
     }
@@ -33,7 +33,8 @@ pub fn run(
             terminal.clone(),
             reporter.clone(),
         )?;
-        run::launch(words, source, &Context::new(&device), terminal)
+        let context = Context::new(&device);
+        Prepared::new(words, source, &context)?.run(&context, terminal)
     };
     let schedules: u64 = words.try_get_one("schedules").ok().flatten().copied().unwrap_or(1);
     let outcome = launch(settings.seed).and_then(|first| {
@@ -68,10 +69,8 @@ fn difference([(seed, one), (other_seed, other)]: [(u64, &Outcome); 2]) -> Optio
         let (index, values) =
             one.array.values().zip(other.array.values()).enumerate().find(|(_, (a, b))| a != b)?;
         let ([a, b], argument) =
-            (<[u64; 2]>::from(values).map(|bits| one.array.element.show(bits)), one.argument);
-        Some(format!(
-            "element {index} of argument {argument} is {a} with seed {seed}, and {b} with seed {other_seed}"
-        ))
+            (<[u64; 2]>::from(values).map(|bits| one.array.element.show(bits)), one.name());
+        Some(format!("element {index} of {argument} is {a} with seed {seed}, and {b} with seed {other_seed}"))
     })
 }
 

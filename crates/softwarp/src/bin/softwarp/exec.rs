@@ -1,8 +1,8 @@
 //! `softwarp exec`.
 //!
 //! All that it does is in the environment, so it reaches child processes too. The program then takes this
-//! process's place, and with it the streams, the signals and the exit status. With a checker on it is a child, because
-//! its findings decide the status too.
+//! process's place, and with it the streams, the signals and the exit status. With a checker or the profiler on it
+//! is a child, because there is something to do after it.
 
 use std::env::{join_paths, var_os};
 use std::ffi::{OsStr, OsString};
@@ -14,20 +14,28 @@ use std::process::{Command, ExitCode, ExitStatus};
 
 use clap::ArgMatches;
 use serde_json::Value;
-use softwarp_device::{Error, Result, SETTINGS, TALLY_VARIABLE};
+use softwarp_device::{Error, Purpose, Result, SETTINGS, TALLY_VARIABLE};
 
 use crate::libs::{self, BUILD_HELP, Folder};
 use crate::report::file_error;
-use crate::{check, command, supervise};
+use crate::{check, command, profile, supervise};
 
 const STRICT: &str = "SOFTWARP_STRICT";
 
 pub fn exec(words: &ArgMatches) -> Result<ExitCode> {
-    let chosen = command::settings(words)?;
+    let mut chosen = command::settings(words)?;
+    let profiles = words.get_flag("profile").then(profile::Collection::new).transpose()?;
+    if profiles.is_some() {
+        chosen.purpose = Purpose::Profile;
+    }
+    chosen.check_together()?;
     if !chosen.checks.any() && words.contains_id("sarif") {
         return Err(Error::invalid("--sarif needs --check"));
     }
     check::prepare_report(&chosen)?;
+    if let Some(folder) = &chosen.capture {
+        std::fs::create_dir_all(folder).map_err(|error| file_error("make", folder, error))?;
+    }
     let folder = Folder::prepare()?;
     for library in &folder.absent {
         drop(writeln!(io::stderr(), "note: {} is missing; {BUILD_HELP}", library.built));
@@ -35,9 +43,15 @@ pub fn exec(words: &ArgMatches) -> Result<ExitCode> {
     let mut line = words.get_many::<OsString>("program").into_iter().flatten();
     let mut program = Command::new(line.next().expect("the program is required"));
     program.args(line).envs(settings(words)).envs(environment(&folder)?);
-    let outcome = if chosen.checks.any() { run_checked(&mut program) } else { Err(program.exec()) };
+    program.envs(profiles.iter().map(profile::Collection::variable));
+    let outcome = if chosen.checks.any() || profiles.is_some() {
+        run_as_child(&mut program)
+    } else {
+        Err(program.exec())
+    };
     let (status, findings) = outcome.map_err(|error| cannot_run(Path::new(program.get_program()), error))?;
-    let verdict = check::conclude(words, &findings);
+    let verdict =
+        profiles.map_or(Ok(()), |profiles| profiles.show(words)).and(check::conclude(words, &findings));
     if !status.success() {
         supervise::pass_on(status);
     }
@@ -45,7 +59,7 @@ pub fn exec(words: &ArgMatches) -> Result<ExitCode> {
 }
 
 /// Gives the findings of all of the program's processes.
-fn run_checked(program: &mut Command) -> io::Result<(ExitStatus, Vec<Value>)> {
+fn run_as_child(program: &mut Command) -> io::Result<(ExitStatus, Vec<Value>)> {
     let (tally, path) = supervise::nameless_file()?;
     let status = supervise::run(program.env(TALLY_VARIABLE, path))?;
     let lines = serde_json::Deserializer::from_reader(io::BufReader::new(tally));

@@ -9,8 +9,7 @@ use std::thread;
 
 use clap::ArgMatches;
 use softwarp_device::{
-    Blame, Error, ErrorKind, Image, ImageFormat, KernelSummary, Profile, Resources, Result, Selection,
-    fatbins,
+    Blame, Error, ErrorKind, Image, ImageFormat, KernelSummary, Resources, Result, Selection, fatbins,
 };
 use softwarp_ir::Missing;
 use softwarp_ir::address::Space;
@@ -18,7 +17,7 @@ use softwarp_sass::cubin::{Content, Fatbin, Member};
 
 use crate::argument::declared_type;
 use crate::command;
-use crate::report::Source;
+use crate::source::Source;
 use crate::terminal::output;
 
 /// If a file's images come to more, only those that the device takes are decoded. A library such as
@@ -149,7 +148,7 @@ fn report_fatbin(
                 .expect(IN_MEMORY);
             continue;
         }
-        let image = match read_member(member, profile) {
+        let image = match read_member(member, selection) {
             Err(error) if error.blame() == Blame::Unsupported || error.kind == ErrorKind::FutureVersion => {
                 writeln!(images, "{title}: cannot be read ({})", error.message).expect(IN_MEMORY);
                 continue;
@@ -167,10 +166,10 @@ fn report_fatbin(
     Ok(([images, details].concat(), taken))
 }
 
-fn read_member(member: &Member, profile: &Profile) -> Result<Image> {
+fn read_member(member: &Member, selection: &Selection) -> Result<Image> {
     match member.content {
         Content::Other(_) => Err(Error::new(ErrorKind::Unsupported, "it is for a linker")),
-        _ => Image::read_member(member, profile),
+        _ => Image::read_member(member, selection),
     }
 }
 

@@ -9,7 +9,8 @@ use softwarp_sass::{Options, Syntax};
 use softwarp_source::Language;
 
 use crate::command;
-use crate::report::{Source, file_error};
+use crate::report::file_error;
+use crate::source::Source;
 use crate::terminal::output;
 
 pub fn disassemble(words: &ArgMatches, source: &Source) -> Result<()> {

@@ -2,43 +2,49 @@
 
 mod argument;
 mod array;
+mod captured;
 mod check;
 mod command;
+mod debug;
 mod doctor;
 mod element;
 mod exec;
 mod inspect;
 mod libs;
 mod machine_code;
+mod profile;
 mod report;
 mod run;
+mod source;
 mod supervise;
 mod terminal;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::ArgMatches;
-use softwarp_device::{Blame, Error, Image, Result};
+use softwarp_device::{Blame, Error};
 
-use crate::report::Source;
+use crate::source::Source;
 use crate::terminal::Terminal;
 
 fn main() -> ExitCode {
     let matches = command::parse();
     let (name, words) = matches.subcommand().expect("a command is required");
-    let terminal = Terminal::new(matches!(name, "run" | "check") && words.get_flag("json"));
+    let terminal = Terminal::new(matches!(name, "run" | "check" | "profile") && words.get_flag("json"));
     let mut source = None;
     let outcome = catch_unwind(AssertUnwindSafe(|| {
         match name {
             "run" | "check" => {
-                return check::run(words, name == "check", source.insert(read_source(words)?), &terminal);
+                return check::run(words, name == "check", source.insert(Source::open(words)?), &terminal);
             }
+            "debug" if words.get_flag("dap") => debug::serve()?,
+            "debug" => return debug::debug(words, source.insert(Source::open(words)?), &terminal),
+            "profile" => profile::profile(words, source.insert(Source::open(words)?), &terminal)?,
+            "completions" => command::completions(words)?,
             "exec" => return exec::exec(words),
-            "inspect" => inspect::inspect(words, source.insert(read_source(words)?))?,
-            "disasm" => machine_code::disassemble(words, source.insert(read_source(words)?))?,
-            "asm" => machine_code::assemble(words, source.insert(read_source(words)?))?,
+            "inspect" => inspect::inspect(words, source.insert(Source::open(words)?))?,
+            "disasm" => machine_code::disassemble(words, source.insert(Source::open(words)?))?,
+            "asm" => machine_code::assemble(words, source.insert(Source::open(words)?))?,
             "doctor" => doctor::doctor(words)?,
             _ => libs::libs()?,
         }
@@ -55,10 +61,4 @@ fn main() -> ExitCode {
         Blame::Unsupported => 3,
         Blame::Bug => 4,
     })
-}
-
-fn read_source(words: &ArgMatches) -> Result<Source> {
-    let path: &PathBuf = words.get_one("file").expect("the file is required");
-    let bytes = Image::read_file(path).map_err(|error| report::file_error("read", path, error))?;
-    Ok(Source { name: path.display().to_string(), bytes })
 }

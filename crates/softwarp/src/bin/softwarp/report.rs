@@ -6,9 +6,10 @@ use std::path::Path;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use serde_json::{Value, json};
-use softwarp_device::{Blame, Console, Error, ErrorKind, Image, ImageFormat, Result, Selection, plain_text};
+use softwarp_device::{Blame, Console, Error, ErrorKind, Result};
 
 use crate::argument::Buffer;
+use crate::source::Source;
 use crate::terminal::{Terminal, output};
 
 const JSON_VERSION: u32 = 1;
@@ -17,28 +18,6 @@ const JSON_VERSION: u32 = 1;
 const SHOWN_IN_FULL: usize = 32;
 const SHOWN_FIRST: usize = 8;
 const SHOWN_LAST: usize = 4;
-
-/// The file of code, as it was saved.
-pub struct Source {
-    pub name: String,
-    pub bytes: Vec<u8>,
-}
-
-impl Source {
-    pub fn read(&self, selection: &Selection) -> Result<Image> {
-        let mut image = Image::read(&self.bytes, selection)?;
-        // The lines of PTX inside a fatbin are not lines of the file.
-        let is_embedded = image.format != ImageFormat::Cubin && softwarp_sass::cubin::is_binary(&self.bytes);
-        image.file = (!is_embedded).then(|| self.name.clone());
-        Ok(image)
-    }
-
-    fn line(&self, number: u32) -> Option<String> {
-        // The lines of PTX inside a fatbin are not lines of the file.
-        let text = Some(&self.bytes).filter(|bytes| !softwarp_sass::cubin::is_binary(bytes))?;
-        Some(plain_text(text).lines().nth(number.checked_sub(1)? as usize)?.trim_end().to_owned())
-    }
-}
 
 pub fn file_error(verb: &str, path: &Path, error: io::Error) -> Error {
     Error::invalid(format!("cannot {verb} {}: {error}", path.display()))
@@ -66,7 +45,7 @@ pub fn success(
     })
 }
 
-fn abridged(Buffer { argument, member, array, .. }: &Buffer) -> String {
+fn abridged(buffer @ Buffer { array, .. }: &Buffer) -> String {
     let (element, len) = (array.element, array.values().len());
     let show = |range: Range<usize>| {
         let bytes = &array.bytes[range.start * element.size..range.end * element.size];
@@ -76,9 +55,8 @@ fn abridged(Buffer { argument, member, array, .. }: &Buffer) -> String {
         ..=SHOWN_IN_FULL => show(0..len),
         _ => format!("{} ... {}", show(0..SHOWN_FIRST), show(len - SHOWN_LAST..len)),
     };
-    let member = member.map(|member| format!(", buffer {member}")).unwrap_or_default();
     let shape: String = array.shape().iter().map(|size| format!("x{size}")).collect();
-    format!("argument {argument}{member} ({}{shape}): {values}", element.name)
+    format!("{} ({}{shape}): {values}", buffer.name(), element.name)
 }
 
 /// Values are streamed, since a tree of them would take many times a buffer's memory.
@@ -92,9 +70,11 @@ fn write_json(
     let (kernel, printed) = (json!(kernel), json!(printed));
     write!(out, r#"{{"version":{JSON_VERSION},"kernel":{kernel},"output":{printed},"buffers":["#)?;
     let comma = |index| if index == 0 { "" } else { "," };
-    for (index, Buffer { argument, member, array, .. }) in changed.iter().enumerate() {
+    for (index, Buffer { argument, member, array, address }) in changed.iter().enumerate() {
         let (member, name, shape) = (json!(member), array.element.name, json!(array.shape()));
         let comma_before = comma(index);
+        let argument =
+            argument.map_or(format!(r#"null,"address":{address}"#), |argument| argument.to_string());
         write!(
             out,
             r#"{comma_before}{{"argument":{argument},"member":{member},"type":"{name}","shape":{shape},"#
@@ -119,6 +99,10 @@ pub fn failure(error: &Error, source: Option<&Source>, terminal: &Terminal) {
         true => writeln!(out, "{}", error_json(error, source, &terminal.printed())),
         false => Ok(()),
     }));
+    complain(error, source);
+}
+
+pub fn complain(error: &Error, source: Option<&Source>) {
     let coloured =
         io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let renderer = if coloured { Renderer::styled() } else { Renderer::plain() };

@@ -4,10 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::ArgMatches;
-use softwarp_device::{Context, Error, Function, LaunchShape, Module, Result, Selection};
+use softwarp_device::{Context, Error, Function, KernelCall, LaunchShape, Module, Replay, Result, Selection};
 
 use crate::argument::{self, Buffer};
-use crate::report::{Source, file_error};
+use crate::captured;
+use crate::report::file_error;
+use crate::source::Source;
 use crate::terminal::Terminal;
 
 /// The most kernel names that a message lists.
@@ -34,32 +36,61 @@ impl Outcome {
     }
 }
 
-pub fn launch(
-    words: &ArgMatches,
-    source: &Source,
-    context: &Context,
-    terminal: &Terminal,
-) -> Result<Outcome> {
-    let kernel = words.get_one("kernel").map(String::as_str);
-    let image = source.read(&Selection { kernel, ..context.device().selection() })?;
-    let function = choose_kernel(&context.load(image)?, words.get_one("kernel"))?;
-    function.set_max_dynamic_shared(function.largest_dynamic_shared()?)?;
+/// A launch whose code and arguments are on the device.
+pub struct Prepared {
+    pub call: KernelCall,
+    pub buffers: Vec<Buffer>,
+    saves: Vec<(usize, PathBuf)>,
+    /// It owns the memory of a captured launch.
+    pub replay: Option<Replay>,
+}
 
+impl Prepared {
+    pub fn new(words: &ArgMatches, source: &Source, context: &Context) -> Result<Prepared> {
+        let kernel = words.get_one("kernel").map(String::as_str);
+        let image = source.read(&Selection { kernel, ..context.device().selection() })?;
+        let (call, buffers, replay) = match &source.capture {
+            Some(capture) => {
+                let replay = capture.restore(context, image)?;
+                (replay.call.clone(), captured::buffers(context, &replay)?, Some(replay))
+            }
+            None => {
+                let (call, buffers) =
+                    call(words, context, choose_kernel(&context.load(image)?, words.get_one("kernel"))?)?;
+                (call, buffers, None)
+            }
+        };
+        let saves = words.get_many::<(usize, PathBuf)>("save").unwrap_or_default();
+        let saves = saves
+            .map(|(index, path)| Ok((buffer_of(&buffers, *index)?, path.clone())))
+            .collect::<Result<_>>()?;
+        Ok(Prepared { call, buffers, saves, replay })
+    }
+
+    pub fn run(self, context: &Context, terminal: &Terminal) -> Result<Outcome> {
+        let Prepared { call: KernelCall { function, shape, params }, buffers, saves, replay } = self;
+        context.launch(context.default_stream(), &function, shape, params)?;
+        terminal.wait(context, function.name())?;
+        let buffers: Vec<_> =
+            buffers.into_iter().map(|buffer| fetch(context, buffer)).collect::<Result<_>>()?;
+        // The leak checker would blame the kernel for them.
+        buffers
+            .iter()
+            .filter(|_| replay.is_none())
+            .try_for_each(|(buffer, _)| context.free(buffer.address))?;
+        Ok(Outcome { kernel: function.name().into(), buffers, saves })
+    }
+}
+
+fn call(words: &ArgMatches, context: &Context, function: Function) -> Result<(KernelCall, Vec<Buffer>)> {
+    function.set_max_dynamic_shared(function.largest_dynamic_shared()?)?;
     let arguments: Vec<&str> = words.get_many("arguments").unwrap_or_default().map(String::as_str).collect();
     let (params, buffers) = argument::prepare(context, &function, &arguments)?;
-    let saves = words.get_many::<(usize, PathBuf)>("save").unwrap_or_default();
-    let saves: Vec<_> =
-        saves.map(|(index, path)| Ok((buffer_of(&buffers, *index)?, path.clone()))).collect::<Result<_>>()?;
-
     let size = |flag, declared: Option<[u32; 3]>| words.get_one(flag).copied().or(declared).unwrap_or([1; 3]);
     let (grid, block) =
         (size("grid", function.entry().cluster_shape), size("block", function.entry().block_shape));
     let shape = LaunchShape::new(grid, block, words.get_one("shared").copied().unwrap_or(0));
-    context.launch(context.default_stream(), &function, shape, params)?;
-    terminal.wait(context, function.name())?;
-
-    let buffers = buffers.into_iter().map(|buffer| fetch(context, buffer)).collect::<Result<_>>()?;
-    Ok(Outcome { kernel: function.name().into(), buffers, saves })
+    Ok((KernelCall { function, shape, params }, buffers))
 }
 
 fn choose_kernel(module: &Arc<Module>, wanted: Option<&String>) -> Result<Function> {
@@ -99,7 +130,7 @@ fn symbol_of<'a>(name: &str, symbols: &[&'a str]) -> Option<&'a str> {
 
 /// Which buffer `--save` means by an argument's number.
 fn buffer_of(buffers: &[Buffer], argument: usize) -> Result<usize> {
-    let mut found = (0..buffers.len()).filter(|&index| buffers[index].argument == argument);
+    let mut found = (0..buffers.len()).filter(|&index| buffers[index].argument == Some(argument));
     let problem = match (found.next(), found.next()) {
         (Some(only), None) => return Ok(only),
         (Some(_), Some(_)) => Error::invalid("holds more than one buffer"),
@@ -108,7 +139,7 @@ fn buffer_of(buffers: &[Buffer], argument: usize) -> Result<usize> {
     Err(problem.after(format!("cannot save argument {argument}, which ")))
 }
 
-/// Moves a buffer back from the device, and says whether it changed.
+/// Copies a buffer back from the device, and says whether it changed.
 fn fetch(context: &Context, mut buffer: Buffer) -> Result<(Buffer, bool)> {
     const PIECE: usize = 1 << 16;
     let (mut piece, mut changed) = (vec![0; PIECE], false);
@@ -120,6 +151,5 @@ fn fetch(context: &Context, mut buffer: Buffer) -> Result<(Buffer, bool)> {
             changed = true;
         }
     }
-    context.free(buffer.address)?;
     Ok((buffer, changed))
 }

@@ -1,6 +1,7 @@
 //! The observer of one block for one turn, which hands each event to the checkers that are on.
 
-use softwarp_interp::{Event, Mark, Observer, Source};
+use softwarp_interp::{Event, Observer, Source};
+use softwarp_ir::notes::Mark;
 use softwarp_ir::ops::{MbarrierAction, MemoryOp, Order, SystemOp, WarpOp};
 use softwarp_ir::{Lanes, Location, Op, WARP, lanes_of};
 use softwarp_machine::{Context, Halt, Launch};
@@ -126,7 +127,7 @@ impl Turn<'_> {
 
 impl Observer for Turn<'_> {
     #[inline]
-    fn enter(&mut self, context: &Context, _: usize, warp: usize, mask: u32) {
+    fn enter(&mut self, context: &Context, warp: usize, mask: u32) {
         let order = &mut self.cluster.blocks[self.rank].order;
         if self.checks.race && order.warps[warp].together != mask && self.code.is_lockstep() {
             order.regroup(&mut self.world.timeline, warp, mask, context.frame().live[warp]);

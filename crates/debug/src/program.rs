@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use softwarp_check::demangled;
 use softwarp_device::{Error, Image, Result};
-use softwarp_interp::{Interpreter, Mark};
-use softwarp_ir::notes::{Flow, Named, Statement};
+use softwarp_interp::Interpreter;
+use softwarp_ir::notes::{Flow, Mark, Named, Statement};
 use softwarp_ir::{Kernel, Reg};
 
 pub struct Program {
@@ -21,6 +21,7 @@ pub struct Program {
     pub file: Option<String>,
     sources: BTreeMap<u16, String>,
     has_source: bool,
+    has_variables: bool,
 }
 
 /// Decimal or hexadecimal.
@@ -36,7 +37,7 @@ pub type LineKey = (Option<u16>, u32);
 impl Program {
     pub fn new(kernel: Arc<Kernel>, image: &Image) -> Program {
         let (interpreter, sources) = (Arc::new(Interpreter::keeping_names(&kernel)), image.sources().clone());
-        let owners = interpreter.outline().into_iter().map(|(_, mark)| mark).collect();
+        let owners = kernel.owners();
         let has_source = kernel
             .notes
             .statements
@@ -46,7 +47,16 @@ impl Program {
         let stack_pointer = own
             .find(|named| named.name == "R1")
             .map(|named| interpreter.slot(Reg(kernel.notes.copies[0].first_reg + named.reg.0)));
-        Program { kernel, interpreter, owners, stack_pointer, file: image.file.clone(), sources, has_source }
+        Program {
+            kernel,
+            interpreter,
+            owners,
+            stack_pointer,
+            file: image.file.clone(),
+            sources,
+            has_source,
+            has_variables: image.debug_info().sections.contains_key(".debug_info"),
+        }
     }
 
     pub fn statements(&self) -> &[Statement] {
@@ -128,16 +138,28 @@ impl Program {
                 is_first && (*it.function == *place || is_named(&demangled(&it.function)))
             };
             let has_label = |it: &Statement| it.labels.iter().any(|label| label == place);
-            all()
-                .filter(|&(index, it)| has_label(it) || is_entry(index, it))
-                .map(|(index, _)| index)
-                .collect()
+            let entries =
+                all().filter(|&(index, it)| is_entry(index, it)).map(|(index, _)| self.after_prologue(index));
+            all().filter(|(_, it)| has_label(it)).map(|(index, _)| index).chain(entries).collect()
         };
         if found.is_empty() {
             return Err(Error::invalid(format!("the kernel has no code at `{place}`"))
                 .with_help("a place is LINE, FILE:LINE, *OFFSET, a label or a function"));
         }
         Ok(found)
+    }
+
+    /// In a `-G` build, a function's parameters are in their places only from its second piece of source on.
+    fn after_prologue(&self, entry: u32) -> u32 {
+        let (first, rest) = (&self.statements()[entry as usize], &self.statements()[entry as usize..]);
+        let mut located = (entry..)
+            .zip(rest)
+            .take_while(|(_, it)| it.function == first.function)
+            .filter_map(|(index, it)| Some((index, it.at.source?)));
+        let heading = located.next().filter(|_| self.has_variables);
+        heading
+            .and_then(|(_, heading)| located.find(|&(_, source)| source != heading))
+            .map_or(entry, |(index, _)| index)
     }
 
     /// The first line from this one on that has statements, and the start of each run of them.

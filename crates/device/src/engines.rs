@@ -39,7 +39,7 @@ pub struct Executable {
     pub kernel: Arc<Kernel>,
     /// There if a checker is on, and then no other engine is used.
     pub checked: Option<Arc<Code>>,
-    /// Likewise, if it is being profiled.
+    /// There if the kernel has probes.
     pub profiler: Option<Arc<Profiler>>,
     instructions: u64,
     interpreter: OnceLock<Arc<dyn Engine>>,
@@ -60,10 +60,13 @@ pub struct Variant {
 }
 
 impl Executable {
-    pub fn new(kernel: Arc<Kernel>, checked: Option<Arc<Code>>, is_profiled: bool) -> Arc<Self> {
+    pub fn new(
+        kernel: Arc<Kernel>,
+        checked: Option<Arc<Code>>,
+        profiler: Option<Arc<Profiler>>,
+    ) -> Arc<Self> {
         let (instructions, interpreter, variants) =
             (kernel.instruction_count() as u64, OnceLock::new(), Mutex::default());
-        let profiler = is_profiled.then(|| Arc::new(Profiler::new(kernel.clone())));
         Arc::new(Self { id: Id::fresh(), kernel, checked, profiler, instructions, interpreter, variants })
     }
 
@@ -232,7 +235,7 @@ mod tests {
             format!(".version 7.0\n.target sm_80\n.address_size 64\n.entry k(.param .u32 n) {{ {body} }}");
         let selection = Selection::default();
         let image = Image::read(text.as_bytes(), &selection).unwrap();
-        Executable::new(Arc::new(image.link(image.code.entries().next().unwrap().0).unwrap()), None, false)
+        Executable::new(Arc::new(image.link(image.code.entries().next().unwrap().0).unwrap()), None, None)
     }
 
     fn shape(blocks: u32) -> Shape {

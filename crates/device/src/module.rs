@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use softwarp_check::Owner;
 use softwarp_ir::address::Space;
 use softwarp_ir::{DataLayout, FunctionId, VariableId, Variation};
+use softwarp_profile::Profiler;
 
 use crate::engines::Executable;
 use crate::function::{Function, FunctionState, Knobs};
@@ -90,10 +91,14 @@ impl Module {
     pub(crate) fn link(&self, id: FunctionId) -> Result<Arc<Executable>> {
         let Some(checker) = &self.data.memory().checker else {
             let kernel = self.image.link_varied(id, self.layout(), Variation::default())?;
-            return Ok(Executable::new(Arc::new(kernel), None, self.image.purpose == Purpose::Profile));
+            if self.image.purpose != Purpose::Profile {
+                return Ok(Executable::new(Arc::new(kernel), None, None));
+            }
+            let (profiler, probed) = Profiler::new(&kernel)?;
+            return Ok(Executable::new(Arc::new(probed), None, Some(Arc::new(profiler))));
         };
         let code = checking::link(checker, &self.image, self.layout(), id)?;
-        Ok(Executable::new(code.kernel().clone(), Some(code), false))
+        Ok(Executable::new(code.kernel().clone(), Some(code), None))
     }
 
     fn initialize(&self) -> Result<()> {

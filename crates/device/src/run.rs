@@ -154,9 +154,8 @@ impl Run {
 
     fn prepare(&self, clusters_left: u64) -> Result<Spare> {
         let watched = self.watched.clone().map(|watched| watched as Arc<dyn Engine>);
-        let observed = watched.or_else(|| self.executable.profiler.clone().map(|it| it as Arc<dyn Engine>));
-        let engine = match &observed {
-            Some(engine) => engine,
+        let engine = match &watched {
+            Some(watched) => watched,
             None => {
                 self.engines.choose(&self.executable, &self.variant, &self.launch.shape, clusters_left)?
             }
@@ -206,16 +205,18 @@ impl Run {
 impl Drop for Run {
     fn drop(&mut self) {
         self.watched.as_ref().inspect(|watched| watched.finish());
-        if let Some((profiler, folder)) = self.executable.profiler.as_ref().zip(self.profiles.as_ref())
-            && let Err(error) = profiling::publish(profiler, folder, self.executable.id)
-        {
-            self.engines.console.notice(&format!("cannot keep a profile in {}: {error}", folder.display()));
-        }
         let mut stock = lock(&self.stock.idle);
         let room = self.stock.capacity.saturating_sub(stock.len());
         stock.extend(lock(&self.spares).drain(..).take(room).map(|mut spare| {
             spare.resident.release();
             Spare { engine: None, ..spare }
         }));
+        drop(stock);
+        // The residents have handed in their counts by now.
+        if let Some((profiler, folder)) = self.executable.profiler.as_ref().zip(self.profiles.as_ref())
+            && let Err(error) = profiling::publish(profiler, folder, self.executable.id)
+        {
+            self.engines.console.notice(&format!("cannot keep a profile in {}: {error}", folder.display()));
+        }
     }
 }

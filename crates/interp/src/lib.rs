@@ -14,7 +14,7 @@ use softwarp_machine::{Context, Engine, Footprint, Halt, Site, Strand, Strands};
 
 pub use observer::{Event, Observer};
 pub use program::Source;
-pub use stepping::{Mark, Paths};
+pub use stepping::Paths;
 
 use crate::program::Program;
 use crate::warp::Warp;

@@ -1,9 +1,10 @@
 //! How checkers and other tools watch a kernel run.
 
+use softwarp_ir::notes::Mark;
 use softwarp_ir::{Lanes, Op};
 use softwarp_machine::{Context, Halt};
 
-use crate::{Mark, Source};
+use crate::Source;
 
 /// An operation that some lanes of a warp carry out.
 pub struct Event<'a> {
@@ -23,17 +24,13 @@ pub struct Event<'a> {
 pub trait Observer {
     /// These lanes start on a basic block together.
     #[inline]
-    fn enter(&mut self, _: &Context, _step: usize, _warp: usize, _mask: u32) {}
+    fn enter(&mut self, _: &Context, _warp: usize, _mask: u32) {}
 
     /// These lanes start on a statement. After an error, they [start on it again](crate::Interpreter::proceed).
     #[inline]
     fn mark(&mut self, _: &Context, _: Mark, _warp: usize, _mask: u32, _slots: &[Lanes]) -> Result<(), Halt> {
         Ok(())
     }
-
-    /// The lanes part at this step's branch.
-    #[inline]
-    fn diverge(&mut self, _step: usize) {}
 
     /// Whether it is to see this warp's pure operations and branches, and not only what has effects.
     #[inline]

@@ -4,13 +4,13 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use softwarp_ir::address::Space;
 use softwarp_ir::cfg::{self, Latch};
-use softwarp_ir::ops::{Effects, MemoryOp, SystemOp};
+use softwarp_ir::notes::Mark;
+use softwarp_ir::ops::{Effects, MemoryOp};
 use softwarp_ir::{
     BlockId, Body, Inst, Kernel, Lanes, Location, Op, Operand, Reg, Table, Terminator, Trap, WARP,
 };
 use softwarp_machine::Site;
 
-use crate::Mark;
 use crate::routines::{Operands, Routine, routine};
 
 /// An index into [`Program::steps`]. Their order is that of the kernel's blocks.
@@ -126,11 +126,8 @@ impl Program {
                     program.steps.push(Step { action, at: inst.at });
                     continue;
                 }
-                if let (Op::System(SystemOp::Mark), &[Operand::Imm(_, statement), Operand::Imm(_, copy)]) =
-                    (inst.op, &inst.srcs[..])
-                {
-                    let action = Action::Mark(Mark { statement: statement as u32, copy: copy as u32 });
-                    program.steps.push(Step { action, at: inst.at });
+                if let Some(mark) = Mark::of(inst) {
+                    program.steps.push(Step { action: Action::Mark(mark), at: inst.at });
                     continue;
                 }
                 if let Some(bytes) = argument_bytes(kernel, inst) {

@@ -1,19 +1,13 @@
-//! For tools that work by the statements of a kernel with [notes](softwarp_ir::notes), and may stop at any.
+//! For a debugger, which works by the statements of a kernel with [notes](softwarp_ir::notes), and may stop at any.
 
+use softwarp_ir::notes::Mark;
 use softwarp_ir::ops::Effects;
-use softwarp_ir::{Kernel, Lanes, Op, Reg, lanes_of};
+use softwarp_ir::{Kernel, Lanes, Reg, lanes_of};
 use softwarp_machine::{Halt, Site, Strand, Turn};
 
 use crate::program::{Action, Position, Program};
 use crate::warp::Warp;
 use crate::{Interpreter, Observer};
-
-/// A statement in one copy of its function.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Mark {
-    pub statement: u32,
-    pub copy: u32,
-}
 
 /// A strand whose turn has begun: its lanes, by the step that they run next.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -100,31 +94,6 @@ impl Interpreter {
                 Ok(lanes_of(strand.mask).map(|lane| (positions[lane] as usize, 1 << lane)).collect())
             }
         }
-    }
-
-    /// For each step, its operation if it has one, and the statement that it is a part of. What comes before the
-    /// first statement is a part of none.
-    pub fn outline(&self) -> Vec<(Option<Op>, Option<Mark>)> {
-        let mut outline = vec![(None, None); self.program.steps.len() + 1];
-        for (position, step) in self.program.steps.iter().enumerate() {
-            let next = &[position as Position + 1][..];
-            let (op, own, successors) = match &step.action {
-                Action::Mark(mark) => (None, Some(*mark), next),
-                Action::Compute { op, .. } | Action::Argument { op, .. } | Action::Operate { op, .. } => {
-                    (Some(*op), None, next)
-                }
-                Action::Jump(target) => (None, None, std::slice::from_ref(target)),
-                Action::Branch { targets, .. } => (None, None, &targets[..]),
-                Action::Repeat { .. } | Action::Exit | Action::Trap(_) => (None, None, &[][..]),
-            };
-            let mark = own.or(outline[position].1);
-            outline[position] = (op, mark);
-            for &successor in successors {
-                outline[successor as usize].1 = outline[successor as usize].1.or(mark);
-            }
-        }
-        outline.pop();
-        outline
     }
 
     /// The statement that lanes at a step start next, if they do nothing that shows on their way there.

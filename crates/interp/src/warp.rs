@@ -84,7 +84,7 @@ impl<O: Observer> Warp<'_, O> {
     /// Runs to the end of a basic block, or until the lanes park.
     #[inline(always)]
     fn run_block(&mut self, reached: &mut Position, mask: u32) -> Result<(), Halt> {
-        self.observer.enter(self.context, *reached as usize, self.number, mask);
+        self.observer.enter(self.context, self.number, mask);
         for (position, step) in self.program.steps.iter().enumerate().skip(*reached as usize) {
             *reached = position as Position;
             match step.action {
@@ -127,9 +127,6 @@ impl<O: Observer> Warp<'_, O> {
                     }
                     let holds = condition.read(self.slots, &self.program.constants);
                     let taken = lanes_where(mask, |lane| holds[lane] & 1 != 0);
-                    if taken != 0 && taken != mask {
-                        self.observer.diverge(position);
-                    }
                     self.send(targets[0], taken);
                     self.send(targets[1], mask & !taken);
                 }

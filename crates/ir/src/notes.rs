@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::ops::SystemOp;
-use crate::{Builder, Location, ParamKind, Reg, Type};
+use crate::{Builder, Inst, Kernel, Location, Op, Operand, ParamKind, Reg, Table, Type};
 
 /// An instruction of PTX or SASS.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,6 +34,42 @@ pub enum Flow {
     Return,
     /// The brace that closes a PTX function, which returns but is no instruction.
     End,
+}
+
+/// A statement in one copy of its function.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Mark {
+    pub statement: u32,
+    pub copy: u32,
+}
+
+impl Mark {
+    pub fn of(inst: &Inst) -> Option<Mark> {
+        let (Op::System(SystemOp::Mark), &[Operand::Imm(_, statement), Operand::Imm(_, copy)]) =
+            (inst.op, &inst.srcs[..])
+        else {
+            return None;
+        };
+        Some(Mark { statement: statement as u32, copy: copy as u32 })
+    }
+}
+
+impl Kernel {
+    /// For each operation and each block's end, in order, the statement that it is a part of. What comes before the
+    /// first statement is a part of none.
+    pub fn owners(&self) -> Vec<Option<Mark>> {
+        let (mut inherited, mut owners) = (Table::filled(self.body().blocks.len(), None), Vec::new());
+        for (id, block) in self.body().blocks.entries() {
+            let mut owner = inherited[id];
+            for inst in &block.insts {
+                owner = Mark::of(inst).or(owner);
+                owners.push(owner);
+            }
+            owners.push(owner);
+            block.end.successors().iter().for_each(|&next| inherited[next] = inherited[next].or(owner));
+        }
+        owners
+    }
 }
 
 /// A register by its name in the code.

@@ -7,7 +7,7 @@ use softwarp_ir::ops::Special;
 use softwarp_ir::{Lanes, Location, WARP, lanes_of, with_widest_vectors};
 
 use crate::launch::coordinates;
-use crate::{Fault, FaultKind, Halt, Launch, MAX_WARPS};
+use crate::{Fault, FaultKind, Halt, Launch, MAX_WARPS, Tally};
 
 /// Bytes that are mapped on each side of every area that compiled code addresses, so that it may load a
 /// whole row of lanes of which only some are in bounds.
@@ -57,6 +57,7 @@ pub struct Context {
     /// For each warp, the sources that parked lanes have posted, and then their results.
     pub(crate) mail: Vec<Vec<Lanes>>,
     pub(crate) last_clock: u64,
+    pub(crate) tally: Option<Box<dyn Tally>>,
     /// The coordinates of each warp's lanes, by axis, for as many warps as have asked.
     pub(crate) threads: Vec<[[u16; WARP]; 3]>,
 }

@@ -223,6 +223,10 @@ impl Thread<'_> {
                 Ok(())
             }
             SystemOp::Mark => Ok(()),
+            SystemOp::Probe { number, .. } => {
+                self.context.tally.iter_mut().for_each(|tally| tally.probe(number, mask, self.srcs));
+                Ok(())
+            }
             SystemOp::ActiveMask => self.each(mask, |thread| thread.set(0, mask.into())),
             SystemOp::Clock => {
                 static START: LazyLock<Instant> = LazyLock::new(Instant::now);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use softwarp_ir::{Kernel, WARP};
+use softwarp_ir::{Kernel, Lanes, WARP};
 
 use crate::Arena;
 
@@ -15,6 +15,16 @@ pub trait Host: Send + Sync {
     fn malloc(&self, size: u64) -> u64;
     /// Whether `address`, which is not 0, was such a block.
     fn free(&self, address: u64) -> bool;
+}
+
+/// Who is shown a kernel's [probes](softwarp_ir::ops::SystemOp::Probe).
+pub trait Probes: Send + Sync {
+    /// One for a block to use alone, and for the blocks that take its place. It is dropped when the launch is over.
+    fn tally(self: Arc<Self>) -> Box<dyn Tally>;
+}
+
+pub trait Tally: Send {
+    fn probe(&mut self, number: u32, mask: u32, values: &[&Lanes]);
 }
 
 /// The device checks it against its limits: no size is 0, a block has at most 1,024 threads, and the
@@ -100,6 +110,7 @@ pub struct Launch {
     pub grid_workspace: u64,
     pub arena: Arc<Arena>,
     pub host: Arc<dyn Host>,
+    pub probes: Option<Arc<dyn Probes>>,
     /// Setting it ends every running block soon, with [`Halt::Stopped`](crate::Halt::Stopped).
     pub stop: AtomicBool,
 }

@@ -29,7 +29,7 @@ pub use arena::Arena;
 pub use context::{Context, Frame, MARGIN, YIELD_TRIPS};
 pub use engine::{Engine, Footprint, Meeting, Site, Witness};
 pub use fault::{Access, Fault, FaultKind, Halt};
-pub use launch::{Host, Launch, Shape, Shuffle, coordinates};
+pub use launch::{Host, Launch, Probes, Shape, Shuffle, Tally, coordinates};
 pub use outside::Outside;
 pub use resident::{Progress, Resident, Saved, Turn};
 pub use rows::Span;

@@ -1,20 +1,19 @@
-//! The engine that counts.
+//! Counts what probes show.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use softwarp_interp::{Event, Interpreter, Mark, Observer};
 use softwarp_ir::address::Space;
-use softwarp_ir::ops::Reach;
-use softwarp_ir::{Kernel, Lanes, Op, WARP, lane_bits, lanes_of, lanes_where, with_widest_vectors};
-use softwarp_machine::{Context, Engine, Footprint, Halt, Site, Strands};
+use softwarp_ir::{Diagnostic, Kernel, Lanes, WARP, lane_bits, lanes_of, lanes_where, with_widest_vectors};
+use softwarp_machine::{Probes, Tally};
 
+use crate::probes::{Plan, Probe};
 use crate::profile::{Facts, Profile};
 use crate::requests::{self, Cost, PERIOD, SECTOR};
 
 /// The spaces whose traffic is counted.
 pub const SPACES: [Space; 3] = [Space::Global, Space::Shared, Space::Local];
 
-/// One of the places that a step reaches, in one space.
+/// That of one access, in one space.
 #[derive(Clone, Default)]
 pub struct Traffic {
     pub requests: u64,
@@ -35,27 +34,21 @@ pub struct Request {
     pub cost: Cost,
 }
 
-/// What one thread has counted.
-#[derive(Clone)]
-pub struct Counts {
-    /// By statement: warps, and their active lanes.
-    pub executed: Vec<[u64; 2]>,
-    /// By step: the same for those that entered the code there, and how often they parted there.
-    pub entered: Vec<[u64; 2]>,
-    pub diverged: Vec<u64>,
-    /// As [`Profiler::reaches`], and then as [`SPACES`].
-    pub traffic: Vec<[Traffic; 3]>,
+/// What one probe has shown.
+#[derive(Clone, Default)]
+pub struct Count {
+    pub warps: u64,
+    pub lanes: u64,
+    pub diverged: u64,
+    /// As [`SPACES`], for an access.
+    pub traffic: Option<Box<[Traffic; 3]>>,
 }
 
-/// It adds up all launches of its kernel, which must have notes.
+/// It adds up all launches of its kernel.
 pub struct Profiler {
-    pub(crate) kernel: Arc<Kernel>,
-    pub(crate) interpreter: Interpreter,
-    /// Each with its step, and where each step's begin.
-    pub(crate) reaches: Vec<(usize, Reach)>,
-    first_reach: Vec<usize>,
-    /// A thread takes one out for its turn.
-    counts: Mutex<Vec<Counts>>,
+    plan: Plan,
+    /// Each list is by probe. A block takes one out while it runs.
+    counts: Mutex<Vec<Vec<Count>>>,
     /// How many launches there were, and the largest.
     launches: Mutex<(u64, Option<Facts>)>,
 }
@@ -65,24 +58,11 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Profiler {
-    pub fn new(kernel: Arc<Kernel>) -> Self {
-        let (interpreter, mut reaches, mut first_reach) = (Interpreter::new(&kernel), Vec::new(), vec![0]);
-        for (step, (op, _)) in interpreter.outline().into_iter().enumerate() {
-            if let Some(Op::Memory(op)) = op {
-                let counted =
-                    op.reaches().into_iter().filter(|it| !matches!(it.space, Space::Const | Space::Param));
-                reaches.extend(counted.map(|reach| (step, reach)));
-            }
-            first_reach.push(reaches.len());
-        }
-        Self {
-            kernel,
-            interpreter,
-            reaches,
-            first_reach,
-            counts: Mutex::default(),
-            launches: Mutex::default(),
-        }
+    /// Takes a kernel with notes, and gives the one to launch in its place.
+    pub fn new(kernel: &Kernel) -> Result<(Profiler, Kernel), Diagnostic> {
+        Plan::new(kernel).map(|(plan, probed)| {
+            (Profiler { plan, counts: Mutex::default(), launches: Mutex::default() }, probed)
+        })
     }
 
     pub fn note_launch(&self, facts: Facts) {
@@ -94,97 +74,52 @@ impl Profiler {
     /// Of the launches that have ended, if any has begun.
     pub fn profile(&self) -> Option<Profile> {
         let (launches, facts) = lock(&self.launches).clone();
-        Some(Profile::new(self, &lock(&self.counts), launches, facts?))
-    }
-
-    fn new_counts(&self) -> Counts {
-        let (statements, steps) = (self.kernel.notes.statements.len(), self.first_reach.len());
-        let traffic = vec![Default::default(); self.reaches.len()];
-        Counts {
-            executed: vec![[0; 2]; statements],
-            entered: vec![[0; 2]; steps],
-            diverged: vec![0; steps],
-            traffic,
-        }
+        Some(Profile::new(&self.plan, &lock(&self.counts), launches, facts?))
     }
 }
 
-impl Engine for Profiler {
-    fn footprint(&self) -> Footprint {
-        self.interpreter.footprint()
-    }
-
-    fn sites(&self) -> &[Site] {
-        self.interpreter.sites()
-    }
-
-    fn run(
-        &self,
-        context: &mut Context,
-        registers: &mut [u8],
-        ready: &mut Strands,
-        parked: &mut Strands,
-        _alone: bool,
-    ) -> Result<(), Halt> {
-        let counts = lock(&self.counts).pop().unwrap_or_else(|| self.new_counts());
-        let mut counter = Counter { profiler: self, counts };
-        let outcome = self.interpreter.run_observed(&mut counter, context, registers, ready.iter(), parked);
-        lock(&self.counts).push(counter.counts);
-        outcome
+impl Probes for Profiler {
+    fn tally(self: Arc<Self>) -> Box<dyn Tally> {
+        let counts =
+            lock(&self.counts).pop().unwrap_or_else(|| vec![Count::default(); self.plan.probes.len()]);
+        Box::new(Counter { profiler: self, counts })
     }
 }
 
-struct Counter<'a> {
-    profiler: &'a Profiler,
-    counts: Counts,
+struct Counter {
+    profiler: Arc<Profiler>,
+    counts: Vec<Count>,
 }
 
-#[inline(always)]
-fn count([warps, lanes]: &mut [u64; 2], mask: u32) {
-    *warps += 1;
-    // The baseline processor has no instruction for it.
-    *lanes += if mask == u32::MAX { WARP as u64 } else { mask.count_ones().into() };
+impl Drop for Counter {
+    fn drop(&mut self) {
+        lock(&self.profiler.counts).push(std::mem::take(&mut self.counts));
+    }
 }
 
-impl Observer for Counter<'_> {
-    #[inline]
-    fn enter(&mut self, _: &Context, step: usize, _: usize, mask: u32) {
-        count(&mut self.counts.entered[step], mask);
-    }
-
-    #[inline]
-    fn mark(&mut self, _: &Context, mark: Mark, _: usize, mask: u32, _: &[Lanes]) -> Result<(), Halt> {
-        count(&mut self.counts.executed[mark.statement as usize], mask);
-        Ok(())
-    }
-
-    #[inline]
-    fn diverge(&mut self, step: usize) {
-        self.counts.diverged[step] += 1;
-    }
-
-    #[inline]
-    fn before(&mut self, _: &mut Context, event: &Event) -> Result<bool, Halt> {
-        for index in self.profiler.first_reach[event.step]..self.profiler.first_reach[event.step + 1] {
-            let (reach, traffic) = (self.profiler.reaches[index].1, &mut self.counts.traffic[index]);
-            let addresses = event.srcs[reach.source];
-            for (traffic, space) in traffic.iter_mut().zip(SPACES) {
-                let mask = match reach.space {
-                    Space::Generic => {
-                        lanes_where(event.mask, |lane| Space::resolve(addresses[lane]).0 == space)
-                    }
-                    own if own == space => event.mask,
-                    _ => continue,
-                };
-                match reach.size {
-                    _ if mask == 0 => {}
-                    Some(size) => traffic.add(space, addresses, mask, size.into()),
-                    None => lanes_of(mask)
-                        .for_each(|lane| traffic.add_bulk(space, addresses[lane], event.srcs[2][lane])),
+impl Tally for Counter {
+    fn probe(&mut self, number: u32, mask: u32, values: &[&Lanes]) {
+        let count = &mut self.counts[number as usize];
+        let Probe::Access(_, reach) = self.profiler.plan.probes[number as usize] else {
+            (count.warps, count.lanes) = (count.warps + 1, count.lanes + u64::from(mask.count_ones()));
+            let taken = values.first().map_or(0, |holds| lanes_where(mask, |lane| holds[lane] & 1 != 0));
+            return count.diverged += u64::from(taken != 0 && taken != mask);
+        };
+        let addresses = values[0];
+        for (traffic, space) in count.traffic.get_or_insert_default().iter_mut().zip(SPACES) {
+            let mask = match reach.space {
+                Space::Generic => lanes_where(mask, |lane| Space::resolve(addresses[lane]).0 == space),
+                own if own == space => mask,
+                _ => continue,
+            };
+            match reach.size {
+                _ if mask == 0 => {}
+                Some(size) => traffic.add(space, addresses, mask, size.into()),
+                None => {
+                    lanes_of(mask).for_each(|lane| traffic.add_bulk(space, addresses[lane], values[1][lane]))
                 }
             }
         }
-        Ok(true)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The profiler. Internal to Softwarp: no promise of stability.
 //!
-//! A [`Profiler`] is an engine: the interpreter, with an observer that counts. Its counts become a [`Profile`],
+//! A [`Profiler`] puts probes into a kernel, which then runs on either engine. Their counts become a [`Profile`],
 //! which is plain data and can cross from a program's process to the command's. [`text`], [`json`] and [`page`]
 //! show profiles. Nothing here models time or caches.
 
@@ -8,6 +8,7 @@ mod classes;
 mod counting;
 mod hints;
 mod metrics;
+mod probes;
 mod profile;
 mod requests;
 mod show;

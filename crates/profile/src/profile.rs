@@ -8,8 +8,9 @@ use softwarp_ir::notes::Flow;
 use softwarp_ir::{Op, WARP, lanes_of};
 
 use crate::classes::{class, count_flops};
-use crate::counting::{Counts, Profiler, Request, SPACES, Traffic};
+use crate::counting::{Count, Request, SPACES, Traffic};
 use crate::metrics::{ACTIVE_LANES, BRANCHES, DIVERGENT, INSTRUCTIONS, Metrics};
+use crate::probes::{Plan, Probe};
 use crate::requests::PERIOD;
 
 /// What the device knows of a launch.
@@ -131,26 +132,24 @@ pub(crate) struct Line<'a> {
 }
 
 impl Profile {
-    pub(crate) fn new(profiler: &Profiler, all: &[Counts], launches: u64, facts: Facts) -> Profile {
-        let (statements, outline) = (&profiler.kernel.notes.statements, profiler.interpreter.outline());
-        let sum = |count: &dyn Fn(&Counts) -> u64| all.iter().map(count).sum::<u64>();
+    pub(crate) fn new(plan: &Plan, all: &[Vec<Count>], launches: u64, facts: Facts) -> Profile {
+        let statements = &plan.statements;
         let mut ops: Vec<Vec<(Op, u64)>> = vec![Vec::new(); statements.len()];
-        let (mut diverged, mut step) = (vec![0; statements.len()], 0);
-        for block in profiler.kernel.body().blocks.iter() {
-            // Lanes that park in a block go on in it, so all that enter run every step.
-            let lanes = sum(&|counts| counts.entered[step][1]);
-            for &(op, mark) in &outline[step..=step + block.insts.len()] {
-                if let Some(statement) = mark.map(|mark| mark.statement as usize) {
-                    ops[statement].extend(op.map(|op| (op, lanes)));
-                    diverged[statement] += sum(&|counts| counts.diverged[step]);
-                }
-                step += 1;
-            }
+        let (mut executed, mut diverged) = (vec![(0, 0); statements.len()], vec![0; statements.len()]);
+        for (number, probe) in plan.probes.iter().enumerate() {
+            let Probe::Run(run) = probe else { continue };
+            let sum = |part: fn(&Count) -> u64| all.iter().map(|counts| part(&counts[number])).sum::<u64>();
+            let (warps, lanes) = (sum(|count| count.warps), sum(|count| count.lanes));
+            run.starts
+                .iter()
+                .for_each(|&index| executed[index] = (executed[index].0 + warps, executed[index].1 + lanes));
+            run.ops.iter().for_each(|&(index, op)| ops[index].push((op, lanes)));
+            run.branch.inspect(|&index| diverged[index] += sum(|count| count.diverged));
         }
         let instruction = |(index, statement): (usize, &softwarp_ir::notes::Statement)| {
             let (mut metrics, at) = (Metrics::default(), statement.at);
             let class = class(statement.flow, ops[index].iter().map(|&(op, _)| op));
-            let [warps, lanes] = [0, 1].map(|part| sum(&|counts| counts.executed[index][part]));
+            let (warps, lanes) = executed[index];
             if warps != 0 && statement.flow != Flow::End {
                 metrics.add(INSTRUCTIONS, warps);
                 metrics.add(ACTIVE_LANES, lanes);
@@ -182,11 +181,11 @@ impl Profile {
             }
         };
         let mut instructions: Vec<_> = statements.iter().enumerate().map(instruction).collect();
-        for (&(step, reach), traffic) in
-            all.iter().flat_map(|counts| profiler.reaches.iter().zip(&counts.traffic))
-        {
-            let Some(mark) = outline[step].1 else { continue };
-            let Instruction { metrics, access, .. } = &mut instructions[mark.statement as usize];
+        for (probe, count) in all.iter().flat_map(|counts| plan.probes.iter().zip(counts)) {
+            let (&Probe::Access(index, reach), Some(traffic)) = (probe, count.traffic.as_deref()) else {
+                continue;
+            };
+            let Instruction { metrics, access, .. } = &mut instructions[index];
             for (space, traffic) in
                 SPACES.into_iter().zip(traffic).filter(|(_, traffic)| traffic.requests != 0)
             {

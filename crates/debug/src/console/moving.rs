@@ -1,7 +1,7 @@
 //! Commands that move through time, and what they say on stopping.
 
 use softwarp_device::Result;
-use softwarp_interp::Mark;
+use softwarp_ir::notes::Mark;
 
 use super::{Console, count};
 use crate::replay::{Hit, Status};

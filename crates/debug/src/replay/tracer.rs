@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use softwarp_check::Moment;
-use softwarp_interp::{Event, Mark, Observer};
+use softwarp_interp::{Event, Observer};
 use softwarp_ir::address::Space;
-use softwarp_ir::notes::Flow;
+use softwarp_ir::notes::{Flow, Mark};
 use softwarp_ir::ops::{Reach, SystemOp};
 use softwarp_ir::{Lanes, Op, WARP, lanes_of};
 use softwarp_machine::{Context, Halt};

@@ -1,8 +1,8 @@
 //! Looks at a machine that has stopped.
 
 use softwarp_device::{Error, Result};
-use softwarp_interp::Mark;
 use softwarp_ir::address::Space;
+use softwarp_ir::notes::Mark;
 use softwarp_ir::{Lanes, Reg};
 use softwarp_machine::{Access, Turn};
 

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use softwarp_check::Finding;
 use softwarp_device::{Context, Error, ErrorKind, Function, KernelCall, Result};
-use softwarp_interp::Mark;
 use softwarp_ir::address::Space;
+use softwarp_ir::notes::Mark;
 use softwarp_machine::{Halt, Shape};
 
 pub use self::points::{Condition, Point, Trigger};

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use softwarp_check::variable_name;
 use softwarp_device::{Error, Module, Result};
-use softwarp_interp::Mark;
 use softwarp_ir::address::{RANK_SHIFT, Space};
+use softwarp_ir::notes::Mark;
 use softwarp_ir::notes::Named;
 use softwarp_ir::{Param, ParamKind, Reg};
 

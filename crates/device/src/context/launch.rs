@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use softwarp_ir::address::PARAM_LIMIT;
 use softwarp_ir::ops::Special;
-use softwarp_machine::{Launch, Shape};
+use softwarp_machine::{Launch, Probes, Shape};
 
 use crate::memory::Allocation;
 use crate::run::Run;
@@ -62,6 +62,7 @@ impl Context {
             grid_workspace: workspace.as_ref().map_or(0, Allocation::address),
             arena: device.memory.arena.clone(),
             host: self.services.clone(),
+            probes: function.executable()?.profiler.clone().map(|profiler| profiler as Arc<dyn Probes>),
             stop: AtomicBool::new(false),
         };
         Ok(Staged { launch, resident_limit, workspace })
@@ -79,7 +80,8 @@ impl Context {
         });
         if let Some(profiler) = &executable.profiler {
             profiler.note_launch(function.facts(&shape)?);
-        } else if watched.is_none() {
+        }
+        if watched.is_none() {
             device.engines.foresee(&executable, &variant, &shape, &launch.params);
             // Compiling here keeps its errors from being sticky, and its time out of the time-out.
             device.engines.choose(&executable, &variant, &shape, clusters)?;

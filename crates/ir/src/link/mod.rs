@@ -88,6 +88,13 @@ impl Kernel {
         &self.body
     }
 
+    /// The same kernel with other operations in its blocks. They must read no further [`Special`].
+    pub fn with_insts(&self, mut insts: impl FnMut(&Block) -> Vec<Inst>) -> Result<Kernel, Diagnostic> {
+        let mut kernel = self.clone();
+        kernel.body.blocks.iter_mut().for_each(|block| block.insts = insts(block));
+        verify_body(&kernel.body).map(|()| kernel)
+    }
+
     pub fn instruction_count(&self) -> usize {
         self.body.blocks.iter().map(|block| block.insts.len() + 1).sum()
     }

@@ -73,6 +73,8 @@ ops! {
     Free "free" ([B64]) -> ([]);
     /// Does nothing. It takes the numbers of a statement and of a function's copy: see [`notes`](crate::notes).
     Mark "mark" ([B32, B32]) -> ([]);
+    /// Shows the launch's profiler the lanes that are here, and up to two values.
+    Probe "probe" { number: u32, ty: Type, values: u8 } ([ty, B32].into_iter().take(values.into())) -> ([]);
 }
 
 impl SystemOp {

@@ -140,6 +140,7 @@ impl Resident {
                 shared_stride,
                 mail,
                 last_clock: 0,
+                tally: launch.probes.clone().map(|probes| probes.tally()),
                 threads: Vec::new(),
             };
             context.refresh_bounds();

@@ -1,6 +1,6 @@
 //! What compiled code can ask of the runtime, and how operands lie in the scratch slots between them.
 
-use softwarp_ir::{Lanes, Location, Op, Trap, Type, WARP, lanes_of};
+use softwarp_ir::{Lanes, Location, Op, Trap, Type, WARP, lanes_of, with_widest_vectors};
 use softwarp_opt::{Class, Wrap};
 
 /// One operand. A vector has its elements side by side, and a predicate vector is a bit mask. An affine
@@ -55,10 +55,12 @@ pub(crate) struct Form {
     pub class: Class,
 }
 
+#[inline(always)]
 fn word(slot: &Slot, index: usize) -> u64 {
     u64::from_le_bytes(slot.as_chunks().0[index])
 }
 
+#[inline(always)]
 fn widen<const N: usize>(slot: &Slot, lanes: &mut Lanes) {
     for (lane, bytes) in lanes.iter_mut().zip(slot.as_chunks::<N>().0) {
         *lane = u64::from_le_bytes(std::array::from_fn(|at| *bytes.get(at).unwrap_or(&0)));
@@ -73,6 +75,14 @@ fn narrow<const N: usize>(lanes: &Lanes, slot: &mut Slot) {
 
 impl Form {
     pub fn read(self, slot: &Slot, row: usize, lanes: &mut Lanes) {
+        with_widest_vectors(
+            #[inline(always)]
+            move || self.spread(slot, row, lanes),
+        );
+    }
+
+    #[inline(always)]
+    fn spread(self, slot: &Slot, row: usize, lanes: &mut Lanes) {
         let Class::Affine(affine) = self.class else {
             return match self.ty {
                 Type::B1 => *lanes = std::array::from_fn(|lane| word(slot, 0) >> lane & 1),
@@ -82,18 +92,25 @@ impl Form {
                 Type::B64 => widen::<8>(slot, lanes),
             };
         };
-        let bases = if affine.per_row { WARP / row } else { 1 };
-        for (number, lanes) in lanes.chunks_mut(row).enumerate() {
-            let (base, narrow_base) = (word(slot, number % bases), word(slot, bases + number % bases));
-            for (j, lane) in (0..).zip(lanes) {
-                let wrapped = affine.wrap.map_or(0, |Wrap { signed, stride, scale }| {
-                    let value = |bits: i64| Type::B32.value(bits as u64 & Type::B32.mask(), signed) as i64;
-                    let (first, step) = (value(narrow_base as i64), i64::from(stride) * j);
-                    (value(first + step) - first - step).wrapping_mul(scale)
-                });
-                *lane = base.wrapping_add_signed(affine.stride.wrapping_mul(j).wrapping_add(wrapped))
-                    & self.ty.mask();
+        // A row's length is a power of two, and at least a part's.
+        const PART: usize = 8;
+        let (bases, row_of) =
+            if affine.per_row { (WARP >> row.ilog2(), row.ilog2()) } else { (1, WARP.ilog2()) };
+        for (first, part) in (0..).step_by(PART).zip(lanes.as_chunks_mut::<PART>().0) {
+            let (base, along) = (word(slot, first >> row_of), (first & (row - 1)) as i64);
+            let mut values: [u64; PART] = std::array::from_fn(|j| {
+                base.wrapping_add_signed(affine.stride.wrapping_mul(along + j as i64))
+            });
+            if let Some(Wrap { signed, stride, scale }) = affine.wrap {
+                let widened =
+                    |bits: i64| if signed { i64::from(bits as i32) } else { i64::from(bits as u32) };
+                let narrow_base = widened(word(slot, bases + (first >> row_of)) as i64);
+                for (j, value) in (along..).zip(&mut values) {
+                    let exact = narrow_base + i64::from(stride) * j;
+                    *value = value.wrapping_add_signed((widened(exact) - exact).wrapping_mul(scale));
+                }
             }
+            *part = std::array::from_fn(|j| values[j] & self.ty.mask());
         }
     }
 

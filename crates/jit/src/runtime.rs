@@ -7,8 +7,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicBool;
 
 use smallvec::SmallVec;
-use softwarp_ir::ops::Effects;
-use softwarp_ir::{Lanes, WARP};
+use softwarp_ir::ops::{Effects, SystemOp};
+use softwarp_ir::{Lanes, Op, WARP};
 use softwarp_machine::{Context, FaultKind, Frame, Halt};
 
 use crate::code::Code;
@@ -167,6 +167,7 @@ fn answer(
             }
             dsts.iter_mut().zip(results).for_each(|(dst, &place)| *dst = values[place]);
         }
+        Task::Execute(Op::System(SystemOp::Probe { number, .. })) => context.probe(number, mask, srcs),
         Task::Execute(op) if op.effects() == Effects::JoinsWarp => Context::exchange(op, mask, srcs, dsts),
         Task::Execute(op) if op.is_scalar() => {
             op.eval_lanes(

@@ -44,6 +44,13 @@ impl Context {
         result.map_err(|kind| self.fault(kind, at, warp, 1 << lane))
     }
 
+    #[inline]
+    pub fn probe(&mut self, number: u32, mask: u32, values: &[Lanes]) {
+        if let Some(tally) = self.tally.as_mut().filter(|_| mask != 0) {
+            tally.probe(number, mask, values);
+        }
+    }
+
     /// Runs a warp operation whose [members are all present](Context::all_members_present).
     /// `srcs[0]` holds the member masks.
     pub fn exchange(op: Op, mask: u32, srcs: &[Lanes], dsts: &mut [Lanes]) {
@@ -224,7 +231,11 @@ impl Thread<'_> {
             }
             SystemOp::Mark => Ok(()),
             SystemOp::Probe { number, .. } => {
-                self.context.tally.iter_mut().for_each(|tally| tally.probe(number, mask, self.srcs));
+                self.context.probe(
+                    number,
+                    mask,
+                    &self.srcs.iter().map(|&&values| values).collect::<Vec<_>>(),
+                );
                 Ok(())
             }
             SystemOp::ActiveMask => self.each(mask, |thread| thread.set(0, mask.into())),

@@ -24,7 +24,7 @@ pub trait Probes: Send + Sync {
 }
 
 pub trait Tally: Send {
-    fn probe(&mut self, number: u32, mask: u32, values: &[&Lanes]);
+    fn probe(&mut self, number: u32, mask: u32, values: &[Lanes]);
 }
 
 /// The device checks it against its limits: no size is 0, a block has at most 1,024 threads, and the

@@ -19,8 +19,8 @@ pub struct Traffic {
     pub requests: u64,
     pub bytes: u64,
     pub cost: Cost,
-    /// The bits in which any two of its addresses differ, and one of them.
-    pub spread: (u64, Option<u64>),
+    /// Whether it has had different addresses, and the first.
+    pub spread: (bool, Option<u64>),
     /// The request that was furthest from its ideal.
     pub worst: Option<Box<Request>>,
     /// The last one that was worked out. Most that follow are the same, moved along.
@@ -32,6 +32,13 @@ pub struct Request {
     pub addresses: Lanes,
     pub mask: u32,
     pub cost: Cost,
+}
+
+impl Request {
+    #[inline(always)]
+    fn is_one_address(&self) -> bool {
+        self.cost.repeated + 1 == u64::from(self.mask.count_ones())
+    }
 }
 
 /// What one probe has shown.
@@ -98,14 +105,24 @@ impl Drop for Counter {
 }
 
 impl Tally for Counter {
-    fn probe(&mut self, number: u32, mask: u32, values: &[&Lanes]) {
+    fn probe(&mut self, number: u32, mask: u32, values: &[Lanes]) {
+        with_widest_vectors(
+            #[inline(always)]
+            move || self.count(number, mask, values),
+        );
+    }
+}
+
+impl Counter {
+    #[inline(always)]
+    fn count(&mut self, number: u32, mask: u32, values: &[Lanes]) {
         let count = &mut self.counts[number as usize];
         let Probe::Access(_, reach) = self.profiler.plan.probes[number as usize] else {
             (count.warps, count.lanes) = (count.warps + 1, count.lanes + u64::from(mask.count_ones()));
             let taken = values.first().map_or(0, |holds| lanes_where(mask, |lane| holds[lane] & 1 != 0));
             return count.diverged += u64::from(taken != 0 && taken != mask);
         };
-        let addresses = values[0];
+        let addresses = &values[0];
         for (traffic, space) in count.traffic.get_or_insert_default().iter_mut().zip(SPACES) {
             let mask = match reach.space {
                 Space::Generic => lanes_where(mask, |lane| Space::resolve(addresses[lane]).0 == space),
@@ -124,33 +141,29 @@ impl Tally for Counter {
 }
 
 impl Traffic {
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, space: Space, addresses: &Lanes, mask: u32, size: u64) {
-        let (first, mut bytes) = (mask.trailing_zeros() as usize % WARP, 0);
-        let known = with_widest_vectors(
-            #[inline(always)]
-            || {
-                let (any, last) = (*self.spread.1.get_or_insert(addresses[first]), self.last.as_deref());
-                let old = last.map_or(addresses, |last| &last.addresses);
-                let (shift, mut differences) = (addresses[first].wrapping_sub(old[first]), 0);
-                for lane in 0..WARP {
-                    differences |= (addresses[lane].wrapping_sub(old[lane]) ^ shift) & lane_bits(mask, lane);
-                    self.spread.0 |= (addresses[lane] ^ any) & lane_bits(mask, lane);
-                }
-                bytes = size * u64::from(mask.count_ones());
-                // Moving by whole words only turns the banks round.
-                let period = if space == Space::Shared { size.max(4) } else { SECTOR };
-                let is_single = || lanes_where(mask, |lane| addresses[lane] != addresses[first]) == 0;
-                last.filter(|last| {
-                    last.mask == mask && differences == 0 && (shift & (period - 1) == 0 || is_single())
-                })
-                .map(|last| last.cost)
-            },
-        );
-        let cost = known.unwrap_or_else(|| self.work_out(space, addresses, mask, size));
-        self.add_request(bytes, cost);
+        let first = mask.trailing_zeros() as usize % WARP;
+        let (any, last) = (*self.spread.1.get_or_insert(addresses[first]), self.last.as_deref());
+        let old = last.map_or(addresses, |last| &last.addresses);
+        let (shift, mut differences) = (addresses[first].wrapping_sub(old[first]), 0);
+        for lane in 0..WARP {
+            differences |= (addresses[lane].wrapping_sub(old[lane]) ^ shift) & lane_bits(mask, lane);
+        }
+        // Moving by whole words only turns the banks round.
+        let period = if space == Space::Shared { size.max(4) } else { SECTOR };
+        let is_same = |last: &&Request| {
+            last.mask == mask && differences == 0 && (shift & (period - 1) == 0 || last.is_one_address())
+        };
+        let cost = match last.filter(is_same) {
+            Some(last) => last.cost,
+            None => self.work_out(space, addresses, mask, size),
+        };
+        self.spread.0 |= addresses[first] != any;
+        self.add_request(size * u64::from(mask.count_ones()), cost);
     }
 
+    #[inline(never)]
     fn work_out(&mut self, space: Space, addresses: &Lanes, mask: u32, size: u64) -> Cost {
         let cost = match space {
             Space::Global => requests::global(addresses, mask, size),
@@ -160,6 +173,7 @@ impl Traffic {
         let (request, excess) = (Request { addresses: *addresses, mask, cost }, |cost: Cost| {
             (cost.taken - cost.ideal, cost.taken)
         });
+        self.spread.0 |= !request.is_one_address();
         if self.worst.as_ref().is_none_or(|worst| excess(worst.cost) < excess(cost)) {
             self.worst = Some(Box::new(request.clone()));
         }

@@ -106,7 +106,7 @@ impl Access {
             .map(|lane| addresses[lane + 1].wrapping_sub(addresses[lane]) as i64)
             .collect();
         let is_usual = |step: &i64| 2 * steps.iter().filter(|&other| other == step).count() > steps.len();
-        let (stride, one_address) = (steps.iter().copied().find(is_usual), traffic.spread.0 == 0);
+        let (stride, one_address) = (steps.iter().copied().find(is_usual), !traffic.spread.0);
         Some(Access {
             space: space.to_string(),
             size,

@@ -1,5 +1,9 @@
 """Real CUDA clients, unchanged. Each compares its own results with the CPU's."""
 
+import shutil
+import subprocess
+
+import numpy as np
 import pytest
 
 from harness import HERE, cargo, doctor, nvcc, passes, python, run, toolkit
@@ -53,6 +57,17 @@ def test_numba():
 
 def test_triton():
     passes(python("triton"), HERE / "triton_client.py")
+
+
+def test_a_launch_of_triton_replays_to_the_same_bytes_with_no_python(tmp_path):
+    product = tmp_path / "product.npy"
+    chosen = {"SOFTWARP_CAPTURE": str(tmp_path), "SOFTWARP_CAPTURE_KERNEL": "multiply"}
+    passes(python("triton"), HERE / "triton_client.py", KEEP_PRODUCT=str(product), **chosen)
+    (capture,) = tmp_path.glob("*.capture")
+    for engine in "interpreter", "jit":
+        words = [shutil.which("softwarp"), "run", capture, f"--engine={engine}", "--save=2=again.npy"]
+        subprocess.run(words, cwd=tmp_path, env={"CUDA_CACHE_DISABLE": "1"}, check=True)
+        assert np.load(tmp_path / "again.npy").tobytes() == np.load(product).tobytes()
 
 
 @pytest.mark.parametrize("script", ["client", "training", "operators"])

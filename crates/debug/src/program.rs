@@ -8,7 +8,7 @@ use softwarp_check::demangled;
 use softwarp_device::{Error, Image, Result};
 use softwarp_interp::Interpreter;
 use softwarp_ir::notes::{Flow, Mark, Named, Statement};
-use softwarp_ir::{Kernel, Reg};
+use softwarp_ir::{Kernel, Reg, is_library_source};
 
 pub struct Program {
     pub kernel: Arc<Kernel>,
@@ -20,6 +20,8 @@ pub struct Program {
     /// The PTX or the listing, if it was read from a file.
     pub file: Option<String>,
     sources: BTreeMap<u16, String>,
+    /// Those of the sources that are not the toolkit's.
+    own_files: Vec<u16>,
     has_source: bool,
     has_variables: bool,
 }
@@ -38,11 +40,13 @@ impl Program {
     pub fn new(kernel: Arc<Kernel>, image: &Image) -> Program {
         let (interpreter, sources) = (Arc::new(Interpreter::keeping_names(&kernel)), image.sources().clone());
         let owners = kernel.owners();
+        let own_files: Vec<u16> =
+            sources.iter().filter(|(_, path)| !is_library_source(path)).map(|(&file, _)| file).collect();
         let has_source = kernel
             .notes
             .statements
             .iter()
-            .any(|it| it.at.source.is_some_and(|it| sources.contains_key(&it.file)));
+            .any(|it| it.at.source.is_some_and(|it| own_files.contains(&it.file)));
         let mut own = kernel.notes.copies.iter().take(1).flat_map(|copy| &copy.notes.registers);
         let stack_pointer = own
             .find(|named| named.name == "R1")
@@ -54,6 +58,7 @@ impl Program {
             stack_pointer,
             file: image.file.clone(),
             sources,
+            own_files,
             has_source,
             has_variables: image.debug_info().sections.contains_key(".debug_info"),
         }
@@ -82,10 +87,12 @@ impl Program {
         Some((self.file.as_deref().unwrap_or("the module"), statement.at.line)).filter(|&(_, line)| line != 0)
     }
 
-    /// Among lines of source, code that has none is no place to stop.
+    /// Among lines of source, code that has none of the user's is no place to stop.
     pub fn line_key(&self, mark: Mark) -> Option<LineKey> {
         match self.statement(mark).at {
-            at if self.has_source => at.source.map(|source| (Some(source.file), source.line)),
+            at if self.has_source => {
+                at.source.filter(|it| self.own_files.contains(&it.file)).map(|it| (Some(it.file), it.line))
+            }
             at => Some((None, if at.line != 0 { at.line } else { mark.statement })),
         }
     }

@@ -170,12 +170,13 @@ pub struct SourceLine {
 /// Whether a source file is one of the toolkit's headers or the system's. Code that was inlined from there is
 /// located at its call, which is the line that its user wrote.
 pub fn is_library_source(path: &str) -> bool {
-    let Some((root, _)) = path.rsplit_once("/include/") else { return path.contains("/triton/language/") };
+    let Some((root, name)) = path.rsplit_once("/include/") else { return path.contains("/triton/language/") };
     let root = root.trim_end_matches('/');
     let folder = root.rsplit('/').next().unwrap_or_default();
     let is_numbered =
         |stem| folder.strip_prefix(stem).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
     root.ends_with("bin/..")
+        || name.starts_with("__clang_cuda")
         || matches!(folder, "usr" | "cuda" | "x86_64-linux" | "cuda_runtime" | "cuda_cccl")
         || ["cuda-", "cu"].into_iter().any(is_numbered)
 }

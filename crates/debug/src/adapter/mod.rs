@@ -58,9 +58,11 @@ pub fn serve(
     for request in requests {
         let request = request?;
         let (command, arguments) = (request["command"].as_str().unwrap_or_default(), &request["arguments"]);
+        // By the time of its turn, it has ended the motions that came before it.
+        interrupt.fetch_and(command != "pause", Relaxed);
         match (command, &mut adapter) {
             ("initialize", _) => output.respond(&request, Ok(capabilities())),
-            ("disconnect", _) => return Ok(output.respond(&request, Ok(Json::Null))),
+            ("disconnect", _) => return Ok(output.respond(&request, Ok(json!({})))),
             ("launch", None) => match launch(arguments, |words| {
                 open(words, output.clone(), interrupt.clone())
             }) {
@@ -69,8 +71,8 @@ pub fn serve(
                         (Console::new(session), arguments.clone(), Default::default());
                     adapter =
                         Some(Adapter { output: output.clone(), console, options, warps, handles, points });
-                    output.respond(&request, Ok(Json::Null));
-                    output.event("initialized", Json::Null);
+                    output.respond(&request, Ok(json!({})));
+                    output.event("initialized", json!({}));
                 }
                 Err(error) => output.respond(&request, Err(error)),
             },
@@ -150,8 +152,8 @@ impl Adapter {
         match command {
             "pause" | "setExceptionBreakpoints" => Ok(json!({})),
             "terminate" => {
-                self.output.event("terminated", Json::Null);
-                Ok(Json::Null)
+                self.output.event("terminated", json!({}));
+                Ok(json!({}))
             }
             "setBreakpoints" | "setFunctionBreakpoints" | "setDataBreakpoints" => {
                 Ok(self.set_points(command, arguments))
@@ -173,7 +175,7 @@ impl Adapter {
             Some(Stop::End | Stop::Fault(_)) if may_exit => {
                 self.output
                     .event("exited", json!({ "exitCode": i32::from(self.console.session.has_failed()) }));
-                self.output.event("terminated", Json::Null);
+                self.output.event("terminated", json!({}));
             }
             Some(Stop::Step) => self.stopped("step", None),
             Some(Stop::Breakpoint(_)) => self.stopped("breakpoint", None),

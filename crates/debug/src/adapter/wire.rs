@@ -46,9 +46,7 @@ impl Output {
         let (number, writer) = &mut *lock(&self.0);
         *number += 1;
         message["seq"] = json!(number);
-        if !body.is_null() {
-            message["body"] = body;
-        }
+        message["body"] = body;
         let text = message.to_string();
         // A client that has gone ends the input too.
         drop(write!(writer, "Content-Length: {}\r\n\r\n{text}", text.len()).and_then(|()| writer.flush()));

@@ -22,8 +22,8 @@ pub use self::view::Status;
 use crate::program::Program;
 use crate::thread::Warp;
 
-/// A snapshot is taken at each multiple of this time.
-const INTERVAL: u64 = 1 << 17;
+/// A snapshot is taken at each multiple of this time. Tests want many in short launches.
+const INTERVAL: u64 = if cfg!(test) { 1 << 6 } else { 1 << 17 };
 
 /// Keeps a kernel from printing again what it has printed.
 struct Gate {

@@ -83,7 +83,7 @@ pub struct Session {
 }
 
 impl Session {
-    /// It stands before the first statement. Setting `interrupt` ends a motion soon.
+    /// It stands before the first statement. While `interrupt` is set, motions end soon.
     pub fn new(context: Context, target: Target, interrupt: Arc<AtomicBool>) -> Result<Session> {
         let Target { call: KernelCall { function, shape, params }, buffers, findings, timeout, replay } =
             target;
@@ -160,7 +160,6 @@ impl Session {
     }
 
     fn begin(&mut self, motion: Motion) -> Result<Origin> {
-        self.interrupt.store(false, Relaxed);
         let frames = self.frames(self.focus);
         if motion == Motion::Out && frames.len() <= self.frame + 1 {
             return Err(Error::invalid("the thread is in no function that it could leave"));

@@ -217,6 +217,12 @@ impl<'a> Scope<'a> {
 
     pub fn variable(&mut self, variable: &Variable) -> Result<Value> {
         let (ty, address) = (self.names.symbols.resolve(&variable.ty), self.address());
+        if self.frame.is_none() && variable.is_parameter {
+            let index =
+                self.variables().filter(|it| it.is_parameter).position(|it| std::ptr::eq(it, variable));
+            let param = index.and_then(|index| self.machine.program.kernel.entry.params.as_ref()?.get(index));
+            return Ok(Value::at(ty, Space::Param, param.ok_or_else(unavailable)?.offset.into()));
+        }
         let (_, location) =
             variable.locations.iter().find(|(code, _)| code.contains(&address)).ok_or_else(unavailable)?;
         Ok(match *location {

@@ -58,6 +58,20 @@ impl Case {
         self.output.iter().enumerate().all(|(index, word)| word.is_some() || is_compared(index))
     }
 
+    /// The grid and the block, for others who run it.
+    pub fn shape(&self) -> ([u32; 3], [u32; 3]) {
+        (self.program.grid, self.program.block)
+    }
+
+    /// The kernel takes a zeroed output buffer, a buffer with the first of these, and the second by value.
+    pub fn inputs(&self) -> (&[u8], &[u8]) {
+        (&self.program.input, &self.program.arguments)
+    }
+
+    pub fn output(&self) -> &[Option<u32>] {
+        &self.output
+    }
+
     /// Its PTX instructions, not counting branches.
     pub fn size(&self) -> usize {
         self.program.size()

@@ -23,7 +23,8 @@ pub fn run(
 ) -> Result<ExitCode> {
     let mut settings = source.settings(words)?;
     if is_check && !settings.checks.any() {
-        settings.checks = Checks::ALL;
+        // What a captured launch leaves, a later one may free.
+        settings.checks = Checks { leak: source.capture.is_none(), ..Checks::ALL };
     }
     prepare_report(&settings)?;
     let reporter = softwarp_device::reporter(&settings, terminal.clone());

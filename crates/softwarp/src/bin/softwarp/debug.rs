@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use clap::ArgMatches;
 use rustyline::error::ReadlineError;
@@ -121,7 +121,7 @@ fn follow(console: &mut Console, mut script: impl BufRead, name: &Path) -> Resul
 
 fn converse(console: &mut Console, interrupt: Arc<AtomicBool>) -> Result<()> {
     let broken = |error: &dyn std::fmt::Display| Error::invalid(format!("cannot use the terminal: {error}"));
-    signal_hook::flag::register(libc::SIGINT, interrupt).map_err(|error| broken(&error))?;
+    signal_hook::flag::register(libc::SIGINT, interrupt.clone()).map_err(|error| broken(&error))?;
     let mut editor = rustyline::DefaultEditor::new().map_err(|error| broken(&error))?;
     let mut repeated = String::new();
     execute(console, "start")?;
@@ -134,6 +134,7 @@ fn converse(console: &mut Console, interrupt: Arc<AtomicBool>) -> Result<()> {
             Err(error) => return Err(broken(&error)),
         };
         editor.add_history_entry(&line).map_err(|error| broken(&error))?;
+        interrupt.store(false, Relaxed);
         let Reply { error, quits, repeats, .. } = execute(console, &line)?;
         error.inspect(|error| complain(error, None));
         repeated = if repeats { line } else { String::new() };

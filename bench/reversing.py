@@ -33,8 +33,18 @@ with tempfile.TemporaryDirectory() as folder:
     path.write_text(KERNEL)
     # One long block, and then many that write twice the memory that snapshots may take.
     for blocks, trips in (1, 1_800_000), (500_000, 3):
-        words = ["softwarp", "debug", path, f"--grid={blocks}", "--block=256", f"u32x{blocks * 256}", str(trips)]
+        words = [
+            "softwarp",
+            "debug",
+            path,
+            f"--grid={blocks}",
+            "--block=256",
+            f"u32x{blocks * 256}",
+            str(trips),
+        ]
         with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as debugger:
             seconds, history = command(debugger, "continue")
             slowest = max(command(debugger, "reverse-stepi")[0] for _ in range(10))
-        print(f"{blocks} blocks: {seconds:.1f} s forwards, and {slowest:.3f} s for the slowest of ten steps back\n  {history}")
+        print(
+            f"{blocks} blocks: {seconds:.1f} s forwards, and {slowest:.3f} s for the slowest of ten steps back\n  {history}"
+        )

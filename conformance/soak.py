@@ -105,7 +105,9 @@ def main():
     with concurrent.futures.ThreadPoolExecutor(THREADS) as pool:
         threads = [pool.submit(work, seed, time.monotonic() + seconds) for seed in range(THREADS)]
         while concurrent.futures.wait(threads, seconds / 400).not_done:
-            sizes.append(int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 2**20)
+            sizes.append(
+                int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 2**20
+            )
         print(dict(sum((thread.result() for thread in threads), collections.Counter())))
     quarters = [statistics.median(part) for part in np.array_split(sizes, 4)]
     print("MiB resident, by quarter:", *(f"{size:.0f}" for size in quarters))

@@ -9,4 +9,8 @@ extern "C" __device__ void *malloc(unsigned long);
 extern "C" __device__ void free(void *);
 INTRINSIC int atomicAdd(int *at, int value) { return __nvvm_atom_add_gen_i(at, value); }
 INTRINSIC int atomicCAS(int *at, int old, int value) { return __nvvm_atom_cas_gen_i(at, old, value); }
+INTRINSIC unsigned long long atomicMin(unsigned long long *at, unsigned long long value) { return __nvvm_atom_min_gen_ull(at, value); }
+INTRINSIC void __threadfence() { __nvvm_membar_gl(); }
+INTRINSIC float sqrtf(float x) { return __nvvm_sqrt_rn_f(x); }
+INTRINSIC unsigned __float_as_uint(float x) { return __builtin_bit_cast(unsigned, x); }
 INTRINSIC int __shfl_sync(unsigned mask, int value, int lane) { return __nvvm_shfl_sync_idx_i32(mask, value, lane, 31); }

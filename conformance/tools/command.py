@@ -7,7 +7,9 @@ ROOT = Path(__file__).resolve().parents[2]
 
 
 def softwarp(*words, script="", status=0):
-    done = subprocess.run(["softwarp", *map(str, words)], input=script, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        ["softwarp", *map(str, words)], input=script, capture_output=True, text=True, check=False
+    )
     assert done.returncode == status, done.stdout + done.stderr
     return done
 

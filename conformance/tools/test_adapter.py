@@ -36,7 +36,9 @@ class Editor:
         return self.wait(kind)
 
     def launch(self, words, **options):
-        self.client.send_request("launch", {"program": words[0], "args": words[1:], "cwd": str(ROOT), **options})
+        self.client.send_request(
+            "launch", {"program": words[0], "args": words[1:], "cwd": str(ROOT), **options}
+        )
         self.wait("InitializedEvent")
 
     def move(self, request, *words, **options):
@@ -64,12 +66,17 @@ def editor():
 def test_a_session_goes_forwards_and_backwards(editor):
     assert editor.capabilities.supportsStepBack
     editor.launch(SMOOTH)
-    source, wanted = {"path": str(ROOT / "examples/smooth.cu")}, [{"line": 20, "condition": "i == 70"}, {"line": 99}]
+    source, wanted = (
+        {"path": str(ROOT / "examples/smooth.cu")},
+        [{"line": 20, "condition": "i == 70"}, {"line": 99}],
+    )
     placed = editor.ask("set_breakpoints", "SetBreakpointsResponse", source, wanted).breakpoints
     assert [each.verified for each in placed] == [True, False]
     assert editor.move("configuration_done") == ("breakpoint", [20])
     warp = editor.stop.threadId
-    assert {each.id: each.name for each in editor.ask("threads", "ThreadsResponse").threads}[warp] == "block (1,0,0), warp 0"
+    assert {each.id: each.name for each in editor.ask("threads", "ThreadsResponse").threads}[
+        warp
+    ] == "block (1,0,0), warp 0"
     assert (editor.frames[0].source.path, editor.value("tile[t + 1]")) == (source["path"], "70.0")
 
     assert editor.move("step_in", warp) == ("step", [6, 20])
@@ -78,7 +85,10 @@ def test_a_session_goes_forwards_and_backwards(editor):
     assert editor.move("step_back", warp) == ("step", [9, 20])
     assert editor.value("sum") == "0.0"
 
-    scopes = {each.name: each.variablesReference for each in editor.ask("scopes", "ScopesResponse", editor.frames[0].id).scopes}
+    scopes = {
+        each.name: each.variablesReference
+        for each in editor.ask("scopes", "ScopesResponse", editor.frames[0].id).scopes
+    }
     window = editor.variables(editor.variables(scopes["Locals"])["window"].variablesReference)["*"]
     assert editor.variables(window.variablesReference)["reach"].value == "1"
     assert len(editor.variables(editor.variables(scopes["Registers"])["%SP"].variablesReference)) == 32

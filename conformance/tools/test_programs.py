@@ -63,7 +63,17 @@ def test_all_processes_are_profiled_however_they_end(program, tmp_path):
 
 def test_the_lattice_boltzmann_sample_wastes_sectors_by_its_stride():
     sample = Path(os.environ["SOFTWARP_TEST_DATA"], "samples/lattice_boltzmann_ptx14.txt")
-    words = sample, "--kernel=_Z9propagateP7t_speedPKS_", "--grid=1875", "--block=32", "f32x540000", "f32x540000=iota"
-    assert "540000 sectors where 67500 would do: lanes have a 36-byte stride" in softwarp("profile", *words).stdout
+    words = (
+        sample,
+        "--kernel=_Z9propagateP7t_speedPKS_",
+        "--grid=1875",
+        "--block=32",
+        "f32x540000",
+        "f32x540000=iota",
+    )
+    assert (
+        "540000 sectors where 67500 would do: lanes have a 36-byte stride"
+        in softwarp("profile", *words).stdout
+    )
     metrics = json.loads(softwarp("profile", *words, "--json").stdout)["kernels"][0]["metrics"]
     assert metrics["l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum"] == 1875 * 9 * 32

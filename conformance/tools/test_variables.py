@@ -40,9 +40,16 @@ SESSION = [
 ]
 
 
-@pytest.mark.parametrize("form", ["-ptx -arch=compute_80", *(f"-cubin -arch=sm_{sm}" for sm in (75, 86, 90, 120))])
+@pytest.mark.parametrize(
+    "form", ["-ptx -arch=compute_80", *(f"-cubin -arch=sm_{sm}" for sm in (75, 86, 90, 120))]
+)
 def test_variables_calls_and_last_writers(tmp_path, form):
-    image, script = nvcc(tmp_path, "k.cu", SOURCE, "-G", *form.split()), "\n".join(line for line, _ in SESSION)
-    answers = softwarp("debug", image, "--block=32", "f32x32", "f32x32=iota", 3, script=script).stdout.split("(softwarp) ")
+    image, script = (
+        nvcc(tmp_path, "k.cu", SOURCE, "-G", *form.split()),
+        "\n".join(line for line, _ in SESSION),
+    )
+    answers = softwarp("debug", image, "--block=32", "f32x32", "f32x32=iota", 3, script=script).stdout.split(
+        "(softwarp) "
+    )
     for answer, (line, expected) in zip(answers[1:], SESSION, strict=True):
         assert expected in answer.removeprefix(line)

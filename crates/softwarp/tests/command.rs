@@ -145,12 +145,33 @@ fn an_array_keeps_its_type_and_shape_through_a_file() {
 }
 
 #[test]
+fn a_kernel_gets_the_same_bytes_from_any_byte_order_and_memory_order() {
+    let folder = Folder::new("npy-orders");
+    let rows = [0, 0, 0, 0, 2, 0, 3, 0, 4, 0, 5, 0];
+    let columns = [0, 0, 3, 0, 0, 0, 4, 0, 2, 0, 5, 0];
+    let swapped = |bytes: [u8; 12]| std::array::from_fn(|index| bytes[index ^ 1]);
+    let cases = [
+        ("<", "False", rows),
+        (">", "False", swapped(rows)),
+        ("<", "True", columns),
+        (">", "True", swapped(columns)),
+    ];
+    for (order, fortran, bytes) in cases {
+        folder.npy("a.npy", &format!("'{order}u2'"), fortran, "(2, 3)", &bytes);
+        assert_eq!(
+            folder.prints("run k.ptx --kernel store a.npy 0x10009"),
+            "argument 0 (u16x2x3): 9 1 2 3 4 5\n"
+        );
+    }
+    folder.npy("a.npy", "[('a', '<u4'), ('b', '>u2', (2,))]", "False", "(1,)", &[0, 0, 0, 0, 1, 2, 3, 4]);
+    assert!(folder.prints("run k.ptx --kernel store a.npy 1").ends_with(": 1 0 0 0 2 1 4 3\n"));
+}
+
+#[test]
 fn an_array_that_would_be_misread_is_refused() {
     let folder = Folder::new("bad-npy");
     let deep = format!("{}{}", "(".repeat(4000), ")".repeat(4000));
     let cases = [
-        ("'<u2'", "True", "(2, 2)", "Fortran"),
-        ("'>u4'", "False", "(2,)", "big-endian"),
         ("'|O'", "False", "(1,)", "objects"),
         ("'<u4'", "False", "(3,)", "cut short"),
         ("'<u4'", "False", "(4294967296, 4294967296, 4)", "a.npy"),

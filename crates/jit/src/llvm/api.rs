@@ -63,7 +63,28 @@ api! {
     fn LLVMDisposeMemoryBuffer(Ref);
 }
 
-/// The toolchain's library first, then the system's from the newest down.
+/// The file that holds this code, by the name under which it was loaded.
+fn file_of(code: *const c_void) -> Option<PathBuf> {
+    // SAFETY: the struct is plain C data, and its name lasts as long as the file is loaded. Ours is while this runs, and
+    // LLVM is for ever.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        let found = libc::dladdr(code, &raw mut info) != 0 && !info.dli_fname.is_null();
+        found.then(|| OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()).into())
+    }
+}
+
+/// Where the wheel's LLVM would be: beside our libraries, which are in `lib/softwarp` beside the command's `bin`.
+fn in_the_wheel() -> impl Iterator<Item = PathBuf> {
+    // A program's own name is only what its parent called it, and says nothing of where it is.
+    let library = file_of(file_of as *const c_void).filter(|path| path.to_string_lossy().contains(".so"));
+    let beside_library = library.and_then(|path| Some(path.canonicalize().ok()?.parent()?.to_owned()));
+    let program = std::env::current_exe().ok();
+    let beside_command = program.and_then(|path| Some(path.parent()?.parent()?.join("lib/softwarp")));
+    beside_library.into_iter().chain(beside_command).map(|folder| folder.join("libLLVM-softwarp.so"))
+}
+
+/// The wheel's library first, then the toolchain's, then the system's from the newest down.
 fn candidates() -> impl Iterator<Item = PathBuf> {
     let toolchain =
         Path::new(env!("SOFTWARP_SYSROOT")).join("lib").read_dir().into_iter().flatten().flatten();
@@ -76,8 +97,8 @@ fn candidates() -> impl Iterator<Item = PathBuf> {
             format!("libLLVM-{version}.so"),
         ]
     };
-    bundled
-        .map(|entry| entry.path())
+    in_the_wheel()
+        .chain(bundled.map(|entry| entry.path()))
         .chain((OLDEST..=NEWEST_LOOKED_FOR).rev().flat_map(names).map(PathBuf::from))
 }
 
@@ -95,13 +116,7 @@ impl Api {
 
     /// The file that the loader found.
     pub fn file(&self) -> Option<PathBuf> {
-        // SAFETY: the struct is plain C data, and its name lasts as long as the library, which is for ever.
-        unsafe {
-            let mut info: libc::Dl_info = std::mem::zeroed();
-            let found = libc::dladdr(self.LLVMContextCreate as *const c_void, &raw mut info) != 0;
-            (found && !info.dli_fname.is_null())
-                .then(|| OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()).into())
-        }
+        file_of(self.LLVMContextCreate as *const c_void)
     }
 
     fn open(path: &Path) -> Result<Self, libloading::Error> {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::Path;
 
-use npyz::{DType, Endianness, NpyHeader, Order, WriteOptions, WriterBuilder};
+use npyz::{DType, Endianness, Field, NpyHeader, Order, WriteOptions, WriterBuilder};
 
 use crate::element::{Element, Kind};
 
@@ -14,7 +14,7 @@ const HEADER_LIMIT: u64 = 10_000;
 pub struct Array {
     /// How the bytes are shown.
     pub element: Element,
-    /// What they are saved as, which for a file is what they were read as.
+    /// What they are saved as, which for a file is what they were read as, but little-endian.
     dtype: DType,
     shape: Vec<u64>,
     pub bytes: Vec<u8>,
@@ -24,12 +24,48 @@ fn plain(descriptor: &str) -> DType {
     DType::Plain(descriptor.parse().expect("the descriptor is one of NumPy's"))
 }
 
-fn is_big_endian(dtype: &DType) -> bool {
+/// Makes each of the items in `bytes` little-endian, and gives their type as it then is.
+fn to_little_endian(dtype: &DType, bytes: &mut [u8], item: usize, offset: usize) -> DType {
     match dtype {
-        DType::Plain(scalar) => scalar.endianness() == Endianness::Big,
-        DType::Array(_, inner) => is_big_endian(inner),
-        DType::Record(fields) => fields.iter().any(|field| is_big_endian(&field.dtype)),
+        DType::Plain(scalar) if scalar.endianness() == Endianness::Big => {
+            let size = scalar.num_bytes().unwrap_or(0);
+            let unit = match scalar.type_char().to_str() {
+                "c" => size / 2,
+                "U" => 4,
+                "S" | "V" => 1,
+                _ => size,
+            };
+            let own = bytes.chunks_exact_mut(item).map(|item| &mut item[offset..offset + size]);
+            own.flat_map(|own| own.chunks_exact_mut(unit.max(1))).for_each(<[u8]>::reverse);
+            plain(&scalar.to_string().replacen('>', "<", 1))
+        }
+        DType::Plain(_) => dtype.clone(),
+        DType::Array(count, inner) => {
+            let size = inner.num_bytes().unwrap_or(0);
+            for own in bytes.chunks_exact_mut(item).filter(|_| size != 0) {
+                to_little_endian(inner, &mut own[offset..][..size * *count as usize], size, 0);
+            }
+            DType::Array(*count, to_little_endian(inner, &mut [], 1, 0).into())
+        }
+        DType::Record(fields) => {
+            let mut next = offset;
+            let field = |field: &Field| {
+                let start = next;
+                next += field.dtype.num_bytes().unwrap_or(0);
+                Field { name: field.name.clone(), dtype: to_little_endian(&field.dtype, bytes, item, start) }
+            };
+            DType::Record(fields.iter().map(field).collect())
+        }
     }
+}
+
+/// From Fortran's order, in which the first axis varies fastest.
+fn to_row_major(bytes: &[u8], shape: &[u64], item: usize) -> Vec<u8> {
+    let axes: Vec<usize> = shape.iter().map(|&size| size as usize).filter(|&size| size > 1).collect();
+    let place = |index| {
+        axes.iter().rfold((0, index), |(place, rest), size| (place * size + rest % size, rest / size)).0
+    };
+    (0..bytes.len() / item).flat_map(|index| &bytes[place(index) * item..][..item]).copied().collect()
 }
 
 /// Whether a header nests or counts beyond what the parser, which has no limits of its own, can take.
@@ -83,12 +119,6 @@ impl Array {
         if header.uses_pickled_array() {
             return refuse("it holds Python objects, not numbers");
         }
-        if header.order() == Order::Fortran && shape.iter().filter(|&&size| size > 1).count() > 1 {
-            return refuse("it is in Fortran order; save numpy.ascontiguousarray(a) instead");
-        }
-        if is_big_endian(&dtype) {
-            return refuse("it is big-endian; save a.astype(a.dtype.newbyteorder('<')) instead");
-        }
         let size =
             shape.iter().fold(dtype.num_bytes().unwrap_or(0) as u64, |size, &n| size.saturating_mul(n));
         let mut bytes = Vec::new();
@@ -97,6 +127,12 @@ impl Array {
                 "it is cut short: its shape needs {size} bytes, and it has {}",
                 bytes.len()
             ));
+        }
+        // A kernel gets the same bytes however the array was laid out.
+        let item = dtype.num_bytes().unwrap_or(0).max(1);
+        let dtype = to_little_endian(&dtype, &mut bytes, item, 0);
+        if header.order() == Order::Fortran {
+            bytes = to_row_major(&bytes, &shape, item);
         }
         Ok(Self { element: element_of(&dtype), dtype, shape, bytes })
     }

@@ -21,10 +21,14 @@ const FOLDER: &str = "softwarp-libs";
 /// The loader splits its lists of paths at these, or expands what follows, and has no way to quote them.
 const UNQUOTABLE: &[u8] = b" :;$";
 
-pub const BUILD_HELP: &str = "`cargo build --release` puts the libraries beside `target/release/softwarp`";
+pub const BUILD_HELP: &str = "`cargo install` gives only the command; `pip install` from the same URL gives the libraries too, \
+and so does `cargo build --release` in a checkout";
+
+/// Where the wheel puts the libraries, from the folder above the command's.
+const INSTALLED: &str = "lib/softwarp";
 
 pub struct Library {
-    /// The name that Cargo gives it, beside this program.
+    /// The name that Cargo gives it.
     pub built: &'static str,
     /// The names that programs look for. The first is its soname.
     pub names: &'static [&'static str],
@@ -52,11 +56,13 @@ pub fn libs() -> Result<()> {
 }
 
 impl Folder {
-    /// The folder lies beside this program, unless that place is read-only or the loader cannot be told its path.
+    /// The folder lies beside the libraries, unless that place is read-only or the loader cannot be told its path.
     pub fn prepare() -> Result<Self> {
         let program =
             std::env::current_exe().map_err(|error| file_error("find", Path::new("this program"), error))?;
-        let home = program.parent().unwrap_or(Path::new("/"));
+        let beside = program.parent().unwrap_or(Path::new("/"));
+        let mut homes = [beside.to_owned(), beside.parent().unwrap_or(beside).join(INSTALLED)].into_iter();
+        let home = &*homes.find(|home| home.join(LIBRARIES[0].built).is_file()).unwrap_or(beside.into());
         let driver = home.join(LIBRARIES[0].built);
         if !driver.is_file() {
             return Err(Error::invalid(format!("{} does not exist", driver.display())).with_help(BUILD_HELP));

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times the kernels on $LIBCUDA with checkers or the profiler on, over their time compiled and unchecked, on one core."""
+"""Times the kernels on $LIBCUDA with checkers on, over their time compiled and unchecked, on one core."""
 
 import argparse
 import multiprocessing

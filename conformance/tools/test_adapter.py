@@ -9,6 +9,15 @@ from command import ROOT
 
 SMOOTH = ["examples/smooth.ptx", "--grid=3", "--block=64", "f32x192", "f32x192=iota", "192"]
 
+# Where the protocol gives a response no body, this library checks the body as if it were the whole message.
+for name, model in list(vars(dap.handler).items()):
+    if (
+        isinstance(model, type)
+        and model.__module__ == "dap.responses"
+        and issubclass(model, dap.base.Response)
+    ):
+        setattr(dap.handler, name, type(name, (dap.base.ResponseBody,), {}))
+
 
 class Editor:
     def __init__(self):

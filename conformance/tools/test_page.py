@@ -26,7 +26,7 @@ def show(tmp_path):
     """Opens the page of a launch, which must then load nothing else and raise no error."""
     with sync_playwright() as playwright:
         # Chromium's own sandbox refuses to run as root.
-        options = {"executable_path": shutil.which("chromium"), "chromium_sandbox": False}
+        options = {"executable_path": shutil.which("chromium"), "chromium_sandbox": os.geteuid() != 0}
         page, requests, errors = playwright.chromium.launch(**options).new_page(), [], []
         page.set_viewport_size({"width": 1280, "height": 760})
         page.on("request", lambda request: requests.append(request.url))

@@ -22,7 +22,8 @@ impl Adapter {
             match added {
                 Ok((number, Some(line))) => json!({ "id": number, "verified": true, "line": line }),
                 Ok((number, None)) => json!({ "id": number, "verified": true }),
-                Err(error) => json!({ "verified": false, "message": error.message }),
+                // Some clients want a number all the same, and no point has this one.
+                Err(error) => json!({ "id": 0, "verified": false, "message": error.message }),
             }
         };
         json!({ "breakpoints": arguments["breakpoints"].as_array().into_iter().flatten().map(&mut set).collect::<Vec<_>>() })

@@ -14,9 +14,10 @@ use softwarp_machine::Span;
 
 use crate::code::Touch;
 use crate::regions::{Memory, Owner, Region, Regions, Shadows, distance};
-use crate::report::{Kind, variable_name};
+use crate::report::Kind;
 use crate::turn::Turn;
 use crate::{first_lane, lanes_where};
+use softwarp_source::names::variable_name;
 
 /// Further than this from everything, an address is not said to have missed anything.
 const NEAR: u64 = 4 << 20;

@@ -32,9 +32,7 @@ pub use checker::Checker;
 pub use code::{Code, Origin};
 pub use race::Precedence;
 pub use regions::{Memory, Owner};
-pub use report::{
-    Finding, Kind, Moment, Reporter, Side, Suppression, demangled, is_like, is_note, sarif, variable_name,
-};
+pub use report::{Finding, Kind, Moment, Reporter, Side, Suppression, is_note, sarif};
 pub use watched::Watched;
 
 /// Which checkers are on.

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use softwarp_check::demangled;
 use softwarp_device::{Error, Image, Result};
 use softwarp_interp::Interpreter;
 use softwarp_ir::notes::{Flow, Mark, Named, Statement};
 use softwarp_ir::{Kernel, Reg, is_library_source};
+use softwarp_source::names::demangled;
 
 pub struct Program {
     pub kernel: Arc<Kernel>,

@@ -1,8 +1,8 @@
 //! Which image of a fatbin or a host binary to load.
 
-use softwarp_check::demangled;
 use softwarp_sass::cubin::{self, Content, Damaged, Fatbin, Member};
 use softwarp_sass::encoding::ARCHITECTURES;
+use softwarp_source::names::demangled;
 
 use crate::{Error, ErrorKind, Image, ImageFormat, Profile, Result};
 

@@ -4,10 +4,10 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use softwarp_check::demangled;
 use softwarp_ir::WARP;
 use softwarp_machine::Shape;
 use softwarp_profile::{Facts, Occupancy, Profiler};
+use softwarp_source::names::demangled;
 
 use crate::{Function, Result};
 

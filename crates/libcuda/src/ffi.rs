@@ -81,8 +81,8 @@ pub fn rows(pointer: Pointer) -> Rows {
 }
 
 pub fn register(context: &Context, pointer: Pointer, size: usize, rights: Rights, flags: u32) -> Result {
-    require(pointer.is_mapped(size))?;
-    // SAFETY: the caller's promise.
+    require(pointer.allows(size, rights == Rights::ReadWrite))?;
+    // SAFETY: the pages have these rights now, and the caller promises that they keep them.
     Ok(unsafe { context.register(pointer.address(), size as u64, rights, flags) }?)
 }
 

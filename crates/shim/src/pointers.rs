@@ -125,13 +125,27 @@ impl<S: Code> Pointer<S> {
         Ok(unsafe { CStr::from_ptr(self.for_size(1)?.cast::<c_char>()) }.to_bytes())
     }
 
+    /// Whether the process may read these bytes, or write them. It brings their pages in, as pinning them would.
+    /// Before Linux 5.14 it can tell only whether they are mapped.
+    pub fn allows(self, size: usize, writes: bool) -> bool {
+        let advice = if writes { libc::MADV_POPULATE_WRITE } else { libc::MADV_POPULATE_READ };
+        let (start, length) = self.pages(size);
+        // SAFETY: this advice changes no byte, and fails where an access would.
+        let accepts = |size| unsafe { libc::madvise(start, size, advice) } == 0;
+        self.is_mapped(size) && (!accepts(0) || accepts(length))
+    }
+
+    /// The same bytes, from the start of their first page.
+    fn pages(self, size: usize) -> (*mut libc::c_void, usize) {
+        let before = self.0 as usize % 4096;
+        (self.0.wrapping_sub(before).cast(), before.saturating_add(size))
+    }
+
     /// Whether the process has memory at all of these bytes.
     pub fn is_mapped(self, size: usize) -> bool {
-        // SAFETY: neither call touches memory: the second only checks the range.
-        unsafe {
-            let before = self.0 as usize % libc::sysconf(libc::_SC_PAGESIZE) as usize;
-            libc::msync(self.0.wrapping_sub(before).cast(), before.saturating_add(size), libc::MS_ASYNC) == 0
-        }
+        let (start, length) = self.pages(size);
+        // SAFETY: it touches no memory, and only checks the range.
+        unsafe { libc::msync(start, length, libc::MS_ASYNC) == 0 }
     }
 
     /// Writes as much of `text` as fits with a NUL after it, and returns that length.

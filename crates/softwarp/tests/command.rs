@@ -168,6 +168,16 @@ fn a_kernel_gets_the_same_bytes_from_any_byte_order_and_memory_order() {
 }
 
 #[test]
+fn a_cpp_kernel_s_own_types_are_shown_and_compared() {
+    let folder = Folder::new("cpp-types");
+    fs::write(folder.0.join("f.ptx"), KERNELS.replace("store", "_Z5storePfi")).unwrap();
+    folder.refuses("run f.ptx --kernel store f32x1", "declared as store(float*, int)");
+    let notes = |buffer| folder.run(&format!("run f.ptx --kernel store {buffer} 1")).2;
+    assert!(notes("f64x1").contains("argument 0 holds f64, but the kernel takes `float*`"));
+    assert_eq!(["f32x1", "u8x4"].map(notes), ["", ""]);
+}
+
+#[test]
 fn an_array_that_would_be_misread_is_refused() {
     let folder = Folder::new("bad-npy");
     let deep = format!("{}{}", "(".repeat(4000), ")".repeat(4000));
@@ -191,7 +201,7 @@ fn mistakes_get_status_2_and_their_cause() {
         ("run absent.ptx", "cannot read absent.ptx"),
         ("run k.cu", "nvcc -ptx"),
         ("run k.ptx", "choose one with --kernel"),
-        ("run k.ptx --kernel flip4", "did you mean _Z4flip4Span?"),
+        ("run k.ptx --kernel flip4", "did you mean flip?"),
         ("run k.ptx --kernel echo 1 u32x6", "a struct of 24 bytes"),
         ("run k.ptx --kernel echo {u64:1 u64:2 u64:3} u32x6", "quotes"),
         ("run k.ptx --kernel echo '{u64:1 2}' u32x6", "`2` needs a type"),

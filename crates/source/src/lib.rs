@@ -6,6 +6,7 @@
 
 mod characters;
 mod gutter;
+pub mod names;
 mod ptx;
 mod sass;
 

@@ -16,7 +16,7 @@ use softwarp_ir::ops::{MbarrierAction, MemoryOp, Order, Reach, Scope};
 use softwarp_ir::{Kernel, Location, Op, Placed, Scheduling};
 
 pub(crate) use self::provenance::Roots;
-use crate::report::demangled;
+use softwarp_source::names::demangled;
 
 /// Where a kernel's code came from.
 #[derive(Clone, Debug, Default)]

@@ -11,6 +11,7 @@ use std::str::FromStr;
 use std::sync::Mutex;
 
 use rustc_hash::FxHashSet;
+use softwarp_source::names::{demangled, is_like};
 
 pub use self::formats::{is_note, sarif};
 pub(crate) use self::ledger::{Ledger, Place};
@@ -139,20 +140,6 @@ impl FromStr for Suppression {
     }
 }
 
-/// In the pattern, `*` stands for any text.
-pub fn is_like(pattern: &str, text: &str) -> bool {
-    let Some(((first, middle), last)) = pattern.split_once('*').map(|(first, rest)| {
-        let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
-        ((first, middle), last)
-    }) else {
-        return pattern == text;
-    };
-    let inner = text.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
-    inner
-        .and_then(|inner| middle.split('*').try_fold(inner, |rest, piece| Some(rest.split_once(piece)?.1)))
-        .is_some()
-}
-
 impl Suppression {
     /// Commas and new lines part the entries, but for commas among a template's arguments.
     pub fn list(text: &str) -> Result<Vec<Suppression>, String> {
@@ -228,35 +215,5 @@ impl Reporter {
     /// All so far, in order.
     pub fn findings(&self) -> Vec<Finding> {
         lock(&self.found).1.clone()
-    }
-}
-
-/// A kernel's name as its author wrote it, without its parameters.
-pub fn demangled(symbol: &str) -> String {
-    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-    let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
-    parsed.and_then(|parsed| parsed.demangle(&options).ok()).unwrap_or_else(|| symbol.into())
-}
-
-/// A variable's name without the function or the namespace that it is in.
-pub fn variable_name(symbol: &str) -> String {
-    demangled(symbol).rsplit("::").next().unwrap_or(symbol).into()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_star_stands_for_any_text() {
-        let like = ["scan", "*", "s*n", "*ca*", "s*c*a*n"].map(|pattern| is_like(pattern, "scan"));
-        let unlike = ["sca", "scan*n", "*ac*", "s*a*c*"].map(|pattern| is_like(pattern, "scan"));
-        assert_eq!((like, unlike), ([true; 5], [false; 4]));
-    }
-
-    #[test]
-    fn names_are_as_their_authors_wrote_them() {
-        assert_eq!(["_ZN2ns6reduceILi4EEEvPf", "i", "_Zx"].map(demangled), ["ns::reduce<4>", "i", "_Zx"]);
-        assert_eq!(variable_name("_ZZ9transposeE4tile"), "tile");
     }
 }

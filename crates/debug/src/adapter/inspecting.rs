@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use serde_json::{Value as Json, json};
-use softwarp_check::demangled;
 use softwarp_device::{Error, Result};
 use softwarp_ir::lanes_of;
 use softwarp_ir::notes::Mark;
+use softwarp_source::names::demangled;
 
 use super::Adapter;
 use crate::thread::{Thread, Warp, spell};

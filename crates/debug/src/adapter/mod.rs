@@ -62,7 +62,10 @@ pub fn serve(
         interrupt.fetch_and(command != "pause", Relaxed);
         match (command, &mut adapter) {
             ("initialize", _) => output.respond(&request, Ok(capabilities())),
-            ("disconnect", _) => return Ok(output.respond(&request, Ok(json!({})))),
+            ("disconnect", _) => {
+                output.respond(&request, Ok(json!({})));
+                break;
+            }
             ("launch", None) => match launch(arguments, |words| {
                 open(words, output.clone(), interrupt.clone())
             }) {

@@ -89,7 +89,7 @@ impl Console {
 
     pub(super) fn list_blocks(&mut self, _: &str) -> Result<()> {
         let (shape, name) =
-            (self.session.shape(), softwarp_check::demangled(&self.session.program.kernel.name));
+            (self.session.shape(), softwarp_source::names::demangled(&self.session.program.kernel.name));
         self.say(format!("kernel `{name}`: grid {}, block {}", spell(shape.grid), spell(shape.block)));
         for block in self.session.replay.machine.blocks() {
             self.say(format!(

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use softwarp_check::variable_name;
 use softwarp_device::{Error, Module, Result};
 use softwarp_ir::address::{RANK_SHIFT, Space};
 use softwarp_ir::notes::Mark;
 use softwarp_ir::notes::Named;
 use softwarp_ir::{Param, ParamKind, Reg};
+use softwarp_source::names::variable_name;
 
 use super::dwarf::{Location, Variable};
 use super::{Place, Symbols, Type, Value};

@@ -7,8 +7,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
-use softwarp_check::{demangled, is_like};
 use softwarp_machine::Launch;
+use softwarp_source::names::{demangled, is_like};
 use zip::write::{SimpleFileOptions, ZipWriter};
 
 use super::Launches;

@@ -45,3 +45,20 @@ fn a_kernel_faults_on_what_is_no_longer_mapped() {
     program.append(0, base, 1);
     assert_eq!(cu!(cuCtxSynchronize()), 700);
 }
+
+#[test]
+fn host_memory_is_registered_only_with_rights_that_its_pages_have() {
+    const READ_ONLY: u64 = 8;
+    let _program = Program::new();
+    let register = |access, flags: u64| {
+        let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        // SAFETY: a new anonymous mapping touches nothing else.
+        let page = unsafe { libc::mmap(std::ptr::null_mut(), 4096, access, kind, -1, 0) } as u64;
+        cu!(cuMemHostRegister_v2(page + 16, 64, flags))
+    };
+    assert_eq!([register(libc::PROT_READ, 0), register(libc::PROT_NONE, READ_ONLY)], [1, 1]);
+    assert_eq!(
+        [register(libc::PROT_READ, READ_ONLY), register(libc::PROT_READ | libc::PROT_WRITE, 0)],
+        [0, 0]
+    );
+}

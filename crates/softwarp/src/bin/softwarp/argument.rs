@@ -1,9 +1,11 @@
 //! A kernel's arguments: from the words of the command line to bytes and buffers.
 
+use std::io::{self, Write};
 use std::path::Path;
 
 use softwarp_device::{Argument, Context, Error, Function, MemoryKind, Result, append_aligned};
 use softwarp_ir::{Param, ParamKind};
+use softwarp_source::names::{demangled, parameter_types};
 
 use crate::array::Array;
 use crate::element::{Element, integer};
@@ -41,7 +43,11 @@ struct Arguments<'a> {
 
 /// Gives the bytes of the kernel's parameters, and the buffers that they point to.
 pub fn prepare(context: &Context, function: &Function, words: &[&str]) -> Result<(Vec<u8>, Vec<Buffer>)> {
+    let types = parameter_types(function.name()).unwrap_or_default();
     let declared = || {
+        if !types.is_empty() {
+            return format!("it is declared as {}({})", demangled(function.name()), types.join(", "));
+        }
         let params = function.entry().params.iter().flatten();
         let all: Vec<_> = params.map(|param| format!("{} {}", declared_type(param), param.name)).collect();
         format!("it is declared as {}({})", function.name(), all.join(", "))
@@ -57,7 +63,33 @@ pub fn prepare(context: &Context, function: &Function, words: &[&str]) -> Result
         let value = arguments.argument(word.trim(), param);
         arguments.values.push(value.map_err(|error| error.after(format!("argument {index}: ")))?);
     }
+    if types.len() == words.len() {
+        arguments.buffers.iter().for_each(|buffer| note_mismatch(buffer, &types));
+    }
     Ok((function.pack(&arguments.values).map_err(|error| error.with_help(declared()))?, arguments.buffers))
+}
+
+/// NumPy makes doubles and 64-bit integers unless it is told otherwise, and a kernel would read them as nonsense.
+fn note_mismatch(buffer: &Buffer, types: &[String]) {
+    let Some(declared) = buffer.argument.filter(|_| buffer.member.is_none()).map(|index| &types[index])
+    else {
+        return;
+    };
+    let suitable: &[&str] = match declared.replace(" const", "").replace("unsigned ", "").as_str() {
+        "float*" => &["f32"],
+        "double*" => &["f64"],
+        "int*" => &["i32", "u32"],
+        "long*" | "long long*" => &["i64", "u64"],
+        _ => return,
+    };
+    let given = buffer.array.element;
+    if given != Element::BYTE && !suitable.contains(&given.name) {
+        let (name, given) = (buffer.name(), given.name);
+        drop(writeln!(
+            io::stderr(),
+            "note: {name} holds {given}, but the kernel takes `{declared}`; it gets the bytes unconverted"
+        ));
+    }
 }
 
 /// As an argument would be written, where it can be.

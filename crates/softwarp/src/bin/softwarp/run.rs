@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use clap::ArgMatches;
 use softwarp_device::{Context, Error, Function, KernelCall, LaunchShape, Module, Replay, Result, Selection};
+use softwarp_source::names::demangled;
 
 use crate::argument::{self, Buffer};
 use crate::captured;
@@ -95,9 +96,16 @@ fn call(words: &ArgMatches, context: &Context, function: Function) -> Result<(Ke
 
 fn choose_kernel(module: &Arc<Module>, wanted: Option<&String>) -> Result<Function> {
     let names: Vec<&str> = module.image().kernel_names().collect();
-    let list = |names: &[&str]| match names.split_at_checked(LISTED_KERNELS) {
-        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
-        _ => names.join(", "),
+    // A kernel is shown by its name in the source, where that is enough to choose it.
+    let shown = |&symbol: &&str| {
+        Some(demangled(symbol)).filter(|name| symbol_of(name, &names).is_some()).unwrap_or(symbol.into())
+    };
+    let list = |some: &[&str]| {
+        let first = some.iter().take(LISTED_KERNELS).map(shown).collect::<Vec<_>>().join(", ");
+        match some.len().saturating_sub(LISTED_KERNELS) {
+            0 => first,
+            rest => format!("{first} and {rest} more"),
+        }
     };
     match (wanted, &names[..]) {
         (_, []) => Err(Error::invalid("the file has no kernel")
@@ -124,7 +132,7 @@ fn symbol_of<'a>(name: &str, symbols: &[&'a str]) -> Option<&'a str> {
     if symbols.contains(&name) {
         return None;
     }
-    let mut named = symbols.iter().copied().filter(|symbol| softwarp_check::demangled(symbol) == name);
+    let mut named = symbols.iter().copied().filter(|symbol| demangled(symbol) == name);
     named.next().filter(|_| named.next().is_none())
 }
 

@@ -104,16 +104,16 @@ impl Profile {
         let warps = threads.div_ceil(WARP as u32);
         let shared_unit = if self.sm >= 80 { 128 } else { 256 };
         let shared = (shared + self.reserved_shared()).next_multiple_of(shared_unit);
-        // A warp takes registers 256 at a time, from one of the multiprocessor's four partitions.
+        // A warp takes registers 256 at a time, from one of the multiprocessor's partitions.
+        let partitions = if self.sm == 60 { 2 } else { 4 };
         let per_warp = (registers.unwrap_or(0).min(256) * WARP as u32).next_multiple_of(256);
+        let fits_a_block = per_warp * warps.next_multiple_of(4) <= Self::REGISTERS_PER_BLOCK;
+        let per_partition = (self.registers_per_multiprocessor() / partitions).checked_div(per_warp);
         let limits = [
             ("blocks", Some(self.blocks_per_multiprocessor)),
             ("warps", Some(self.warps_per_multiprocessor() / warps)),
             ("shared_mem", self.shared_per_multiprocessor.checked_div(shared)),
-            (
-                "registers",
-                (self.registers_per_multiprocessor() / 4).checked_div(per_warp).map(|fit| fit * 4 / warps),
-            ),
+            ("registers", per_partition.map(|fit| if fits_a_block { fit * partitions / warps } else { 0 })),
         ];
         limits.into_iter().filter_map(|(name, blocks)| Some((name, blocks?)))
     }
@@ -151,5 +151,11 @@ mod tests {
     fn registers_limit_occupancy() {
         let pascal = Profile::named("sm_61").unwrap();
         assert_eq!([64, 65].map(|registers| pascal.occupancy(512, 0, Some(registers))), [2, 1]);
+        let blocks =
+            |name, threads, registers| Profile::named(name).unwrap().occupancy(threads, 0, Some(registers));
+        assert_eq!(
+            [blocks("sm_60", 64, 48), blocks("sm_61", 64, 48), blocks("sm_37", 1024, 128)],
+            [21, 20, 0]
+        );
     }
 }

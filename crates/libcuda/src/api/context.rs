@@ -229,7 +229,7 @@ fn limit(number: u32) -> Result<Limit> {
         0 => Ok(Limit::Stack),
         1 => Ok(Limit::PrintBuffer),
         2 => Ok(Limit::Heap),
-        3..=9 => Err(Status::UNSUPPORTED_LIMIT),
+        3..=10 => Err(Status::UNSUPPORTED_LIMIT),
         _ => Err(Status::INVALID_VALUE),
     }
 }

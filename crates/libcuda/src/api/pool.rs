@@ -42,6 +42,7 @@ impl Location {
             1 => device(self.id).map(|_| self),
             3 => require(self == Self::NODE).map(|()| self),
             4 => Ok(Self::NODE),
+            6 => Err(Status::unsupported("a locality domain")),
             _ => Err(Status::INVALID_VALUE),
         }
     }

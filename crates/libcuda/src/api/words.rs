@@ -43,7 +43,7 @@ impl WordParams {
             (FLUSH, _) | (WAIT_32 | WAIT_64, WAIT_AND_FLUSH..) => {
                 return Err(Status::unsupported("flushing remote writes"));
             }
-            (7, _) => return Err(Status::unsupported("an atomic reduction by a stream")),
+            (8, _) => return Err(Status::unsupported("an atomic reduction by a stream")),
             _ => return Err(Status::INVALID_VALUE),
         };
         Ok(Some(Word { address: self.address, wide: self.kind >= WAIT_64, action, value: self.value }))

@@ -157,6 +157,20 @@ fn errors_have_names() {
 }
 
 #[test]
+fn what_is_valid_but_missing_is_told_from_what_is_invalid() {
+    let (_program, graph, mut node) = (Program::new(), get!(cuGraphCreate(0)), 0u64);
+    let operation = |kind| cu!(cuStreamBatchMemOp_v2(0, 1, [kind, 0, 0, 0, 0, 0u64].as_ptr(), 0));
+    assert_eq!([8, 7].map(operation), [801, 1]);
+    assert_eq!([10, 99].map(|limit: u64| cu!(cuCtxSetLimit(limit, 0))), [215, 1]);
+    let add = |kind| {
+        let mut params = [0u64; 32];
+        params[0] = kind;
+        cu!(cuGraphAddNode_v2(&raw mut node, graph, 0, 0, 0, params.as_mut_ptr()))
+    };
+    assert_eq!([14, 18, 99].map(add), [801, 801, 1]);
+}
+
+#[test]
 fn the_device_describes_itself() {
     ok!(cuInit(0));
     let mut name = [b'#'; 8];

@@ -108,9 +108,9 @@ struct Start<T>([u32; 4], T);
 #[repr(C)]
 struct InContext<Head, Tail = ()>(Head, Handle, Tail);
 
-/// The runtime means the current context by null, where the driver wants it named.
+/// The runtime means the current context by null, where the driver wants it named. CUDA 12 has no such field.
 fn context(execution_context: Handle) -> Result<Handle> {
-    if execution_context == Handle::NULL {
+    if cfg!(cuda12) || execution_context == Handle::NULL {
         enter()
     } else {
         Err(unsupported("a node in an execution context"))

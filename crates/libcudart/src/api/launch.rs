@@ -94,14 +94,14 @@ extern "C" fn cudaLaunchKernelExC(
 #[repr(C)]
 struct Attributes {
     sizes: [u64; 3],
-    others: [i32; 13],
+    others: [i32; 15],
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaFuncGetAttributes(out: Out<Attributes>, host: Address) -> Status {
     // Each field's number in `CUfunction_attribute`.
     const SIZES: [u32; 3] = [1, 2, 3];
-    const OTHERS: [u32; 13] = [0, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 15, 14];
+    const OTHERS: [u32; 15] = [0, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 15, 14, 16, 17];
     guard(|| {
         enter()?;
         let (function, mut attributes) = (function(host)?, Attributes::default());

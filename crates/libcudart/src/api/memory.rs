@@ -100,7 +100,9 @@ struct PointerAttributes {
     on_device: Address,
     on_host: Address,
     #[cfg(not(cuda12))]
-    reserved: [u64; 8],
+    locality_domain: i64,
+    #[cfg(not(cuda12))]
+    reserved: [u64; 7],
 }
 
 #[unsafe(no_mangle)]
@@ -126,6 +128,9 @@ extern "C" fn cudaPointerGetAttributes(out: Out<PointerAttributes>, address: Add
         } else if is_managed != 0 {
             found.kind = MANAGED;
         }
+        // No memory is in one.
+        #[cfg(not(cuda12))]
+        let found = PointerAttributes { locality_domain: -1, ..found };
         out.put(found)
     })
 }

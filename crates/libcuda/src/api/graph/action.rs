@@ -32,6 +32,8 @@ pub mod kind {
     pub const FREE: u32 = 11;
     pub const WORDS: u32 = 12;
     pub const CONDITIONAL: u32 = 13;
+    pub const COPIES: u32 = 14;
+    pub const FABRIC_COPIES: u32 = 18;
 }
 
 #[derive(Clone)]

@@ -263,6 +263,7 @@ fn any_kind(params: Pointer) -> Result<Action> {
         kind::WORDS => batch(member(params)?),
         kind::SIGNAL_SEMAPHORES | kind::AWAIT_SEMAPHORES => Err(Status::unsupported("a semaphore node")),
         kind::CONDITIONAL => Err(Status::unsupported("a conditional node")),
+        kind::COPIES | kind::FABRIC_COPIES => Err(Status::unsupported("a node with a batch of copies")),
         _ => Err(Status::INVALID_VALUE),
     }
 }

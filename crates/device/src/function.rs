@@ -112,8 +112,7 @@ impl Function {
 
     /// The bytes that the declared parameters take.
     pub fn params_size(&self) -> Option<usize> {
-        let ends = self.entry().params.as_ref()?.iter().map(|param| (param.offset + param.size) as usize);
-        Some(ends.max().unwrap_or(0))
+        self.entry().params.is_some().then(|| self.entry().declared_size() as usize)
     }
 
     pub(crate) fn executable(&self) -> Result<&Arc<Executable>> {

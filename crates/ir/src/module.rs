@@ -131,6 +131,18 @@ pub struct Entry {
     pub reserved_shared: u32,
 }
 
+impl Entry {
+    /// The bytes that the declared parameters take.
+    pub fn declared_size(&self) -> u64 {
+        self.params
+            .iter()
+            .flatten()
+            .map(|param| u64::from(param.offset) + u64::from(param.size))
+            .max()
+            .unwrap_or(0)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Param {
     pub name: String,

@@ -103,10 +103,8 @@ impl Plan {
             }
         }
 
-        let params =
-            kernel.entry.params.iter().flatten().map(|param| u64::from(param.offset) + u64::from(param.size));
         let known = KnownSizes {
-            params: params.max().unwrap_or(0),
+            params: kernel.entry.declared_size(),
             shared: kernel.static_shared,
             local: kernel.local_size.min(Launch::LOCAL_LIMIT),
             constants: kernel.const_size,

@@ -4,6 +4,8 @@ use rustc_hash::FxHashMap;
 use softwarp_ir::ops::{BitOp, Effects, FloatOp, IntOp};
 use softwarp_ir::{Block, BlockId, Body, Inst, Op, Operand, Reg, Terminator, cfg};
 
+use super::parameters::Parameters;
+
 /// The most instructions of one side of a branch that are run for all lanes instead.
 const SPECULATION_LIMIT: usize = 12;
 
@@ -88,24 +90,25 @@ pub(super) fn join_guards(body: &mut Body) {
     }
 }
 
-fn is_cheap(inst: &Inst) -> bool {
+fn is_cheap(inst: &Inst, parameters: Parameters) -> bool {
     let slow = matches!(
         inst.op,
         Op::Int(IntOp::Div { .. } | IntOp::Rem { .. })
             | Op::Float(FloatOp::Div { .. } | FloatOp::Sqrt { .. } | FloatOp::Approximate { .. })
     );
-    inst.op.effects() == Effects::Pure && !slow
+    parameters.is_pure(inst.op, &inst.srcs) && !slow
 }
 
 /// Runs short pure arms for all lanes and selects their results, which saves a hard-to-predict jump.
-pub(super) fn convert_to_selects(body: &mut Body) {
+pub(super) fn convert_to_selects(body: &mut Body, parameters: Parameters) {
     let (ways_in, live_in) = (ways_in(body), cfg::live_in(body));
     for id in body.blocks.ids() {
         let Terminator::Branch { condition, targets } = body.blocks[id].end else { continue };
         let after = targets.map(|arm| {
             let insts = &body.blocks[arm].insts;
-            arm_target(body, &ways_in, arm)
-                .filter(|_| insts.len() <= SPECULATION_LIMIT && insts.iter().all(is_cheap))
+            arm_target(body, &ways_in, arm).filter(|_| {
+                insts.len() <= SPECULATION_LIMIT && insts.iter().all(|inst| is_cheap(inst, parameters))
+            })
         });
         let join = match after {
             [Some(a), Some(b)] if a == b => a,

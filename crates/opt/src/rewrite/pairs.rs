@@ -2,14 +2,11 @@
 //! strides. It works backwards from each place where a pair is packed, and matches values, not registers.
 
 use softwarp_ir::Operand::Imm;
-use softwarp_ir::Type::{B1, B32, B64};
-use softwarp_ir::ops::{BitOp, IntOp};
+use softwarp_ir::Type::{B32, B64};
+use softwarp_ir::ops::BitOp;
 use softwarp_ir::{Op, Operand, Type};
 
 use super::values::Values;
-
-/// The most terms of a sum that are looked at.
-const TERM_LIMIT: usize = 6;
 
 impl Values {
     /// The value whose halves these are, if it has a better form than a pack.
@@ -38,14 +35,43 @@ impl Values {
         self.rejoining += 1;
         let joined = self
             .rejoin_phis(low, high)
+            .or_else(|| self.rejoin_parameter(low, high))
+            .or_else(|| self.rejoin_selects(low, high))
             .or_else(|| self.rejoin_shift(low, high))
-            .or_else(|| self.rejoin_sum(low, high));
+            .or_else(|| self.rejoin_sum(low, high))
+            .or_else(|| self.rejoin_product(low, high));
         self.rejoining -= 1;
         joined
     }
 
-    fn pack(&mut self, low: Operand, high: Operand) -> Operand {
-        self.pure(BitOp::Pack { half: B32 }, &[low, high])
+    /// Each pair is worked out once, or a chain that uses its values twice would take exponential time.
+    pub(super) fn pack(&mut self, low: Operand, high: Operand) -> Operand {
+        if let (Imm(_, low), Imm(_, high)) = (low, high) {
+            return B64.imm(high << 32 | low);
+        }
+        let key = (self.block, [low, high]);
+        if let Some(&whole) = self.packed.get(&key) {
+            return whole;
+        }
+        let joined = self.rejoin(B32, low, high);
+        let whole = joined.unwrap_or_else(|| self.append_once(BitOp::Pack { half: B32 }.into(), &key.1));
+        self.packed.insert(key, whole);
+        if let Some(reg) = whole.reg() {
+            self.words.entry(reg).or_insert(key.1);
+        }
+        whole
+    }
+
+    /// Two selects on one predicate, if that leaves nothing to pack.
+    fn rejoin_selects(&mut self, low: Operand, high: Operand) -> Option<Operand> {
+        let select = BitOp::Select { ty: B32 };
+        let (low, high) = (self.sources_if(low, select)?, self.sources_if(high, select)?);
+        if low[0] != high[0] {
+            return None;
+        }
+        let [a, b] = [1, 2].map(|side| self.pack(low[side], high[side]));
+        let packs = [a, b].iter().any(|&side| self.sources_if(side, BitOp::Pack { half: B32 }).is_some());
+        (!packs).then(|| self.pure(BitOp::Select { ty: B64 }, &[low[0], a, b]))
     }
 
     fn rejoin_phis(&mut self, low: Operand, high: Operand) -> Option<Operand> {
@@ -89,90 +115,12 @@ impl Values {
             (Op::Bit(BitOp::High { .. }), srcs) => {
                 let shifted =
                     self.sources_if(srcs[0], BitOp::Shl { ty: B64 }).filter(|shift| shift[1] == distance)?;
-                return (self.resize(shifted[0], B32, false) == a).then_some(srcs[0]);
+                let packed_from = shifted[0].reg().and_then(|reg| self.words.get(&reg)).map(|words| words[0]);
+                return (packed_from == Some(a) || self.resize(shifted[0], B32, false) == a)
+                    .then_some(srcs[0]);
             }
             _ => return None,
         };
         Some(self.pure(BitOp::Shl { ty: B64 }, &[whole, distance]))
-    }
-
-    /// The terms of a 32-bit sum, opened until one is a carry.
-    fn terms_and_carry(&self, sum: Operand) -> Option<(Vec<Operand>, Operand)> {
-        let mut terms = vec![sum];
-        loop {
-            let carry = terms.iter().enumerate().find_map(|(at, &term)| {
-                Some((at, self.sources_if(term, BitOp::Extend { from: B1, to: B32, signed: false })?[0]))
-            });
-            if let Some((at, carry)) = carry {
-                terms.remove(at);
-                return Some((terms, carry));
-            }
-            let add = IntOp::Add { ty: B32 };
-            let (at, srcs) =
-                terms.iter().enumerate().find_map(|(at, &term)| Some((at, self.sources_if(term, add)?)))?;
-            terms.remove(at);
-            terms.extend(srcs);
-            if terms.len() > TERM_LIMIT {
-                return None;
-            }
-        }
-    }
-
-    fn sum(&mut self, ty: Type, terms: &[Operand]) -> Operand {
-        terms.iter().fold(ty.imm(0), |sum, &term| self.pure(IntOp::Add { ty }, &[sum, term]))
-    }
-
-    /// `a + b` below a sum that takes in its carry.
-    fn rejoin_sum(&mut self, low: Operand, high: Operand) -> Option<Operand> {
-        let (terms, carry) = self.terms_and_carry(high)?;
-        let &[a, b, carry_in] = &self.sources_if(carry, IntOp::Carry { ty: B32 })?[..] else { return None };
-        let one = self.resize(carry_in, B32, false);
-        if self.linear_form(&[low]) != self.linear_form(&[a, b, one]) {
-            return None;
-        }
-        // Any split of the high terms gives the right sum, but only one gives each operand its own half.
-        let fits = |values: &Self, low, term| values.belong_together(low, term);
-        let (mut above_a, mut above_b) = (Vec::new(), Vec::new());
-        for &term in &terms {
-            let to_a = fits(self, a, term)
-                || !fits(self, b, term)
-                    && above_a.is_empty()
-                    && !terms.iter().any(|&other| fits(self, a, other))
-                    && a.constant().is_none() == term.constant().is_none();
-            if to_a { above_a.push(term) } else { above_b.push(term) }
-        }
-        let [above_a, above_b] = [above_a, above_b].map(|terms| self.sum(B32, &terms));
-        let wide = [self.pack(a, above_a), self.pack(b, above_b), self.resize(carry_in, B64, false)];
-        Some(self.sum(B64, &wide))
-    }
-
-    /// A 32-bit sum as its constant and its other terms, a few additions deep.
-    fn linear_form(&self, terms: &[Operand]) -> (u32, Vec<u32>) {
-        let (mut pending, mut constant, mut regs) = (terms.to_vec(), 0u32, Vec::new());
-        while let Some(term) = pending.pop() {
-            match (term, self.sources_if(term, IntOp::Add { ty: B32 })) {
-                (Imm(_, bits), _) => constant = constant.wrapping_add(bits as u32),
-                (_, Some(srcs)) if pending.len() + regs.len() < 4 * TERM_LIMIT => pending.extend(srcs),
-                (Operand::Reg(reg), _) => regs.push(reg.0),
-            }
-        }
-        regs.sort_unstable();
-        (constant, regs)
-    }
-
-    /// Whether two values look like the halves of one. A wrong answer costs only speed.
-    fn belong_together(&self, low: Operand, high: Operand) -> bool {
-        if let (Some(low), Some(high)) = (self.phi_of(low), self.phi_of(high)) {
-            return self.phis[low].block == self.phis[high].block;
-        }
-        let Some((_, above)) = self.made_by(high) else { return false };
-        let below = self.made_by(low).map(|(_, srcs)| srcs).unwrap_or_default();
-        let near = |value: Operand| value.reg().is_some() && (value == low || below.contains(&value));
-        let through = |value| self.made_by(value).is_some_and(|(_, srcs)| srcs.into_iter().any(near));
-        above.iter().any(|&value| near(value) || through(value))
-            || self
-                .terms_and_carry(high)
-                .and_then(|(_, carry)| self.made_by(carry))
-                .is_some_and(|(_, srcs)| srcs.into_iter().any(near))
     }
 }

@@ -78,7 +78,7 @@ impl Values {
             (BitOp::Select { .. }, &[_, a, b]) if a == b => a,
             (BitOp::Select { .. }, &[condition, a, b]) => match self.negation_of(condition) {
                 Some(plain) => self.pure(op, &[plain, b, a]),
-                None => self.unscale_rsqrt(srcs)?,
+                None => self.unscale_rsqrt(srcs).or_else(|| self.finish_division(srcs))?,
             },
             (
                 BitOp::Or { .. } | BitOp::Xor { .. } | BitOp::Shl { .. } | BitOp::Shr { .. },
@@ -103,13 +103,15 @@ impl Values {
                 (Op::Bit(BitOp::Truncate { .. } | BitOp::Pack { .. }), inner) => {
                     self.resize(inner[0], to, false)
                 }
+                _ if to == B32 => self.parameter_word(a, 0)?,
                 _ => return None,
             },
             (BitOp::High { half }, &[a]) => match self.made_by(a)? {
                 (Op::Bit(BitOp::Pack { .. }), halves) => halves[1],
                 (Op::Bit(BitOp::Extend { signed: false, .. }), _) => half.imm(0),
-                _ => return None,
+                _ => self.parameter_word(a, 1)?,
             },
+            (BitOp::Pack { half: B32 }, &[low, high]) => self.pack(low, high),
             (BitOp::Pack { half }, &[low, high]) => self.rejoin(half, low, high)?,
             _ => return None,
         })

@@ -6,6 +6,7 @@ use softwarp_ir::cfg::{self, RegSet};
 use softwarp_ir::ops::Effects;
 use softwarp_ir::{BlockId, Body, Inst, Op, Operand, Reg, Table, Terminator, Type};
 
+use super::parameters::Parameters;
 use super::values::{Sources, Values};
 use crate::Geometry;
 
@@ -47,14 +48,14 @@ struct Renamer<'a> {
     phis: Table<BlockId, Vec<(Reg, usize)>>,
 }
 
-pub(super) fn simplify(old: &Body, geometry: Geometry) -> Body {
+pub(super) fn simplify(old: &Body, geometry: Geometry, parameters: Parameters) -> Body {
     let mut writers = Table::filled(old.regs.len(), Vec::new());
     for (id, block) in old.blocks.entries() {
         block.insts.iter().flat_map(|inst| &inst.dsts).for_each(|&dst| writers[dst].push(id));
     }
     let mut renamer = Renamer {
         old,
-        new: Values::new(old, geometry),
+        new: Values::new(old, geometry, parameters),
         live_in: cfg::live_in(old),
         writers,
         current: old.regs.iter().map(|ty| ty.imm(0)).collect(),
@@ -125,7 +126,7 @@ impl Renamer<'_> {
     fn rename_inst(&mut self, inst: &Inst) {
         let mut srcs: Sources = inst.srcs.iter().map(|&src| self.value(src)).collect();
         self.new.at = inst.at;
-        if inst.op.effects() == Effects::Pure {
+        if self.new.parameters.is_pure(inst.op, &srcs) {
             self.current[inst.dsts[0]] = self.new.pure(inst.op, &srcs);
             return;
         }

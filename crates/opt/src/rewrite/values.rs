@@ -5,6 +5,7 @@ use smallvec::SmallVec;
 use softwarp_ir::ops::BitOp;
 use softwarp_ir::{Block, BlockId, Body, Inst, Location, Op, Operand, Reg, Table, Terminator, Type, cfg};
 
+use super::parameters::Parameters;
 use crate::Geometry;
 
 pub(super) type Sources = SmallVec<[Operand; 3]>;
@@ -24,6 +25,7 @@ pub(super) struct Phi {
 
 pub(super) struct Values {
     pub geometry: Geometry,
+    pub parameters: Parameters,
     pub body: Body,
     pub phis: Vec<Phi>,
     /// Where new instructions go.
@@ -34,17 +36,21 @@ pub(super) struct Values {
     pub unfinished_phis: Vec<(usize, [usize; 2])>,
     /// How many pairs are being rejoined, one inside another.
     pub rejoining: u32,
+    /// What pairs have been packed to in each block, and the first pair that gave each 64-bit value.
+    pub packed: FxHashMap<(BlockId, [Operand; 2]), Operand>,
+    pub words: FxHashMap<Reg, [Operand; 2]>,
     definitions: Table<Reg, Definition>,
     known: FxHashMap<(BlockId, Op, Sources), Reg>,
 }
 
 impl Values {
-    pub fn new(old: &Body, geometry: Geometry) -> Self {
+    pub fn new(old: &Body, geometry: Geometry, parameters: Parameters) -> Self {
         let blocks = old.blocks.iter().map(|block| Block::new(Terminator::Exit, block.end_at)).collect();
-        let (phis, at, joined_phis, unfinished_phis, definitions, known) = Default::default();
+        let (phis, at, joined_phis, unfinished_phis, packed, words, definitions, known) = Default::default();
         let body = Body { regs: Table::default(), blocks };
         Self {
             geometry,
+            parameters,
             body,
             phis,
             block: Body::ENTRY,
@@ -52,6 +58,8 @@ impl Values {
             joined_phis,
             unfinished_phis,
             rejoining: 0,
+            packed,
+            words,
             definitions,
             known,
         }
@@ -88,7 +96,7 @@ impl Values {
 
     /// After a barrier it is cheaper to compute a value again than to have saved it.
     pub fn forget(&mut self) {
-        self.known = FxHashMap::default();
+        (self.known, self.packed) = Default::default();
     }
 
     /// The operation that made a value, with its sources.
@@ -96,6 +104,21 @@ impl Values {
         let Definition::Inst(block, position) = self.definitions[value.reg()?] else { return None };
         let inst = &self.body.blocks[block].insts[position];
         (inst.dsts.len() == 1).then(|| (inst.op, inst.srcs[..].into()))
+    }
+
+    /// Whether two values are one, or are made alike from a parameter or the same sources in different blocks.
+    pub fn are_equal(&self, a: Operand, b: Operand) -> bool {
+        self.are_made_alike(a, b, 2)
+    }
+
+    fn are_made_alike(&self, a: Operand, b: Operand, depth: u32) -> bool {
+        a == b
+            || depth > 0
+                && self.made_by(a).zip(self.made_by(b)).is_some_and(|((op, srcs), (other_op, others))| {
+                    op == other_op
+                        && self.parameters.is_pure(op, &srcs)
+                        && srcs.iter().zip(others).all(|(&a, b)| self.are_made_alike(a, b, depth - 1))
+                })
     }
 
     pub fn phi_of(&self, value: Operand) -> Option<usize> {
@@ -108,7 +131,8 @@ impl Values {
     /// Whether anything with an effect depends on each register.
     fn needed(&self) -> Table<Reg, bool> {
         let mut needed = Table::filled(self.body.regs.len(), false);
-        let acting = self.body.insts().filter(|inst| !is_removable(inst)).flat_map(|inst| &inst.srcs);
+        let acting =
+            self.body.insts().filter(|inst| !is_removable(inst, self.parameters)).flat_map(|inst| &inst.srcs);
         let mut pending: Vec<Operand> =
             acting.chain(self.body.blocks.iter().flat_map(|block| block.end.operands())).copied().collect();
         while let Some(value) = pending.pop() {
@@ -140,7 +164,9 @@ impl Values {
             changing.for_each(|&(from, input)| copies[from].push((phi.reg, input)));
         }
         for (block, mut copies) in body.blocks.iter_mut().zip(copies) {
-            block.insts.retain(|inst| !is_removable(inst) || inst.dsts.iter().any(|&dst| needed[dst]));
+            block.insts.retain(|inst| {
+                !is_removable(inst, self.parameters) || inst.dsts.iter().any(|&dst| needed[dst])
+            });
             let (successors, at) = (block.end.successors(), block.end_at);
             let copy = |ty, dst: Reg, src: Operand| Inst {
                 op: BitOp::Copy { ty }.into(),
@@ -166,8 +192,7 @@ impl Values {
     }
 }
 
-/// A load stays even if nothing uses it, because it can fault.
-fn is_removable(inst: &Inst) -> bool {
-    inst.op.effects() == softwarp_ir::ops::Effects::Pure
-        || inst.op == softwarp_ir::ops::SystemOp::ActiveMask.into()
+/// A load that can fault stays even if nothing uses it.
+fn is_removable(inst: &Inst, parameters: Parameters) -> bool {
+    parameters.is_pure(inst.op, &inst.srcs) || inst.op == softwarp_ir::ops::SystemOp::ActiveMask.into()
 }

@@ -1,7 +1,6 @@
 //! The approximate functions, from the recipes that the interpreter follows too.
 
 use softwarp_float::approx::{self, Arith};
-use softwarp_ir::Format;
 use softwarp_ir::ops::Approximation;
 
 use super::Emitter;
@@ -16,6 +15,7 @@ impl Emitter<'_> {
     }
 
     /// The bits of the recipe, with an AVX-512 instruction for its range reduction and one for its scaling.
+    /// A NaN is left to be mended, as other arithmetic's is.
     fn ex2_by_scaling(&mut self, bits: Value) -> Value {
         let x = self.f.as_float(bits);
         let power = self.by_register(&[x], |this, x| {
@@ -35,8 +35,7 @@ impl Emitter<'_> {
             let power = f.as_float(power);
             call(f, "scalef", power, whole)
         });
-        let bits = self.f.as_int(power);
-        self.canonical(Format::F32, bits)
+        self.f.as_int(power)
     }
 }
 

@@ -33,8 +33,14 @@ fn keeps_payloads(op: Op) -> Option<Format> {
 
 /// The format of a result that, if it is the least normal number, may have to be flushed after all.
 /// Products are commoner, and are settled without a branch.
-fn flushes_early(op: Op) -> Option<Format> {
-    match op {
+fn flushes_early(inst: &Inst) -> Option<Format> {
+    match inst.op {
+        // No reciprocal is near enough below that number to round up to it.
+        Op::Float(FloatOp::Div { mode })
+            if mode.round == Round::Nearest && inst.srcs[0].constant() == Some(mode.format.one()) =>
+        {
+            None
+        }
         Op::Float(FloatOp::Div { mode })
         | Op::Convert(ConvertOp::FloatToFloat { from: Format::F64, to: mode, .. }) => {
             mode.ftz.then_some(mode.format)
@@ -118,7 +124,7 @@ impl Emitter<'_> {
         let mut fine = I1.constant(1);
         for &part in &result.parts {
             let is_nan = keeps_payloads(inst.op).map(|format| self.is_nan(format, part));
-            let is_least_normal = flushes_early(inst.op).map(|format| {
+            let is_least_normal = flushes_early(inst).map(|format| {
                 let magnitude = self.f.binary("and", part, format.magnitude_mask());
                 self.f.icmp("eq", magnitude, format.least_normal())
             });

@@ -3,7 +3,7 @@
 //! The CPU's arithmetic gives NaNs of any payload, and a GPU's gives one. Mending each result would double
 //! the work, so a register may stay *loose* until something reads it that can tell the difference.
 
-use softwarp_ir::ops::{BitOp, ConvertOp, FloatOp};
+use softwarp_ir::ops::{Approximation, BitOp, ConvertOp, FloatOp};
 use softwarp_ir::{Body, Format, Inst, Op, Operand, Reg, Table, Type};
 
 pub(super) struct Nans {
@@ -25,8 +25,19 @@ fn is_arithmetic(op: Op) -> bool {
         Op::Float(Neg { format } | Abs { format } | Min { format, .. } | Max { format, .. }) => {
             format == Format::F32
         }
+        Op::Float(Approximate { function }) => function == Approximation::Ex2,
         _ => false,
     }
+}
+
+/// Whether arithmetic gives no NaN because its sources are finite, as those of a range reduction are.
+fn gives_a_number(inst: &Inst, saturated: &Table<Reg, bool>) -> bool {
+    let is_finite = |&src: &Operand| match src {
+        Operand::Reg(reg) => saturated[reg],
+        Operand::Imm(_, bits) => f32::from_bits(bits as u32).is_finite(),
+    };
+    matches!(inst.op, Op::Float(FloatOp::Add { .. } | FloatOp::Mul { .. } | FloatOp::Fma { .. }))
+        && inst.srcs.iter().all(is_finite)
 }
 
 fn ignores_payloads(op: Op) -> bool {
@@ -56,7 +67,7 @@ impl Nans {
     pub fn new(body: &Body) -> Self {
         // `exact` registers may hold a NaN whose payload counts, or an integer that looks like one.
         let mut exact = Table::filled(body.regs.len(), false);
-        let (mut computed, mut observed) = (exact.clone(), exact.clone());
+        let [mut computed, mut observed, mut saturated] = [(); 3].map(|()| exact.clone());
         let mut passed_to: Table<Reg, Vec<Reg>> = Table::filled(body.regs.len(), Vec::new());
         let mut passed_from = passed_to.clone();
         for inst in body.insts() {
@@ -73,8 +84,11 @@ impl Nans {
                 }
             }
             if passed(inst).is_empty() {
-                let results = if is_arithmetic(inst.op) { &mut computed } else { &mut exact };
-                inst.dsts.iter().for_each(|&dst| results[dst] = true);
+                for &dst in &inst.dsts {
+                    saturated[dst] = inst.op == FloatOp::Saturate { format: Format::F32 }.into();
+                    exact[dst] = !is_arithmetic(inst.op);
+                    computed[dst] = !exact[dst] && !gives_a_number(inst, &saturated);
+                }
                 inst.srcs
                     .iter()
                     .filter_map(|src| src.reg())

@@ -2,7 +2,7 @@
 
 use softwarp_ir::Type::B32;
 use softwarp_ir::ops::{Approximation, BitOp, FloatOp, Relation};
-use softwarp_ir::{Format, Mode, Op, Operand};
+use softwarp_ir::{Format, Mode, Op, Operand, Round};
 
 use super::values::Values;
 
@@ -14,6 +14,8 @@ const EX2: FloatOp = FloatOp::Approximate { function: Approximation::Ex2 };
 const LIFT: f32 = (1 << 24) as f32;
 const UNDO: f32 = (1 << 12) as f32;
 
+const LEAST_EXPONENT: f32 = -126.0;
+
 fn single(value: f32) -> Operand {
     B32.imm(value.to_bits().into())
 }
@@ -21,6 +23,19 @@ fn single(value: f32) -> Operand {
 impl Values {
     pub(super) fn simplify_float(&mut self, op: FloatOp, srcs: &[Operand]) -> Option<Operand> {
         match op {
+            // This test need not wait for the power.
+            FLUSH if let Some(exponent) = self.sources_if(srcs[0], EX2) => {
+                let less = FloatOp::Compare { how: Relation::Lt, format: Format::F32 };
+                let vanishes = self.pure(less, &[exponent[0], single(LEAST_EXPONENT)]);
+                Some(self.pure(BitOp::Select { ty: B32 }, &[vanishes, single(0.0), srcs[0]]))
+            }
+            // Adding -0 to what is already a result only flushes it.
+            FloatOp::Add { mode: Mode { format: Format::F32, round: Round::Nearest, ftz: true } }
+                if srcs[1] == single(-0.0)
+                    && self.sources_if(srcs[0], FloatOp::Neg { format: Format::F32 }).is_some() =>
+            {
+                Some(self.pure(FLUSH, &srcs[..1]))
+            }
             FloatOp::Flush { .. } => self.sources_if(srcs[0], op).map(|_| srcs[0]),
             EX2 => {
                 let unflushed = self.sources_if(srcs[0], FLUSH)?;
@@ -67,6 +82,10 @@ mod tests {
                 assert!(direct == scaled || direct.is_nan() && scaled.is_nan(), "{x:e}");
                 assert_eq!(apply(EX2, x), apply(EX2, apply(FLUSH, x)));
             }
+        }
+        let edge = LEAST_EXPONENT.to_bits();
+        for x in (edge - (1 << 18)..edge + (1 << 18)).map(f32::from_bits) {
+            assert_eq!(apply(EX2, x) < f32::MIN_POSITIVE, x < LEAST_EXPONENT, "{x}");
         }
     }
 }

@@ -81,3 +81,20 @@ fn a_barrier_saves_only_what_changed_and_cannot_be_recomputed() {
         .collect();
     assert_eq!(saved, [[0, 1, 1], [0, 1, 0]]);
 }
+
+#[test]
+fn halves_of_a_difference_and_of_a_product_are_rejoined() {
+    let halves = "%1 = load.global.b64.1.weak.block %0; %14 = truncate.b64.b32 %1; %15 = high.b32 %1;
+        %16 = truncate.b64.b32 %0; %17 = high.b32 %0;";
+    let difference = "%12 = sub.b32 %14 %16; %18 = xor.b32 %16 0xffffffff:b32; %20 = carry.b32 %14 %18 1:b1;
+        %13 = xor.b32 %17 0xffffffff:b32; %13 = add.b32 %13 %15; %18 = extend.b1.b32 %20; %13 = add.b32 %13 %18;";
+    let product = "%2 = extend.b32.b64 %14; %3 = extend.b32.b64 %16; %2 = mul.b64 %2 %3; %12 = truncate.b64.b32 %2;
+        %13 = high.b32 %2; %18 = mul.b32 %14 %17; %13 = add.b32 %13 %18; %18 = mul.b32 %15 %16; %13 = add.b32 %18 %13;";
+    for (code, whole) in [(difference, "sub.b64"), (product, "mul.b64")] {
+        let code =
+            format!("{halves} {code} %4 = pack.b32 %12 %13; store.global.b64.1.weak.block %0 %4; exit");
+        let (body, _) = analyse([32, 1, 1], &code);
+        let computed = body.insts().filter(|inst| !matches!(inst.op, Op::Memory(_)));
+        assert_eq!(computed.map(|inst| inst.op.to_string()).collect::<Vec<_>>(), [whole]);
+    }
+}

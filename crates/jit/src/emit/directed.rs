@@ -1,9 +1,11 @@
 //! Rounding towards zero or an infinity. An AVX-512 instruction carries its mode. With AVX2 the mode is changed
 //! and restored within one piece of assembly, so that LLVM can move nothing in between.
 
-use softwarp_ir::Round;
+use softwarp_ir::ops::FloatOp;
+use softwarp_ir::{Format, Inst, Mode, Operand, Round};
 
 use super::Emitter;
+use super::held::Held;
 use super::text::{I32, Value};
 
 /// As x86 numbers it.
@@ -30,6 +32,35 @@ impl Emitter<'_> {
             // Four registers of each of three operands are as many as fit.
             self.in_pieces(values, 256, 4, |this, registers| this.in_mode(name, suffix, round, registers))
         })
+    }
+
+    /// The `fma.rm` in every `expf`, with no change of mode: a saturated value times a small whole number, plus a
+    /// large constant. The nearest result is then so close to the constant that its error has an exact sign.
+    pub(super) fn floored_scaling(&mut self, inst: &Inst, srcs: &[Held]) -> Option<Value> {
+        let mode = Mode { round: Round::Down, ..Mode::nearest(Format::F32) };
+        let &[Operand::Reg(fraction), Operand::Imm(_, scale), Operand::Imm(_, base)] = &inst.srcs[..] else {
+            return None;
+        };
+        let [scale, base] = [scale, base].map(|bits| f32::from_bits(bits as u32));
+        let fits = inst.op == FloatOp::Fma { mode }.into()
+            && self.analysis.definition(self.body, fraction)?.op
+                == FloatOp::Saturate { format: Format::F32 }.into()
+            && scale.fract() == 0.0
+            && (1.0..1e30).contains(&base)
+            && scale.abs() <= base / 2.0;
+        if !fits || self.cpu.avx512 || !self.cpu.avx2 {
+            return None;
+        }
+        let [a, b, c] = [0, 1, 2].map(|index| {
+            let bits = self.vector(&srcs[index]);
+            self.f.as_float(bits)
+        });
+        let (zero, f) = (self.float_constant(a.ty, 0.0), &mut self.f);
+        let nearest = f.intrinsic("fma", &[a, b, c]);
+        let taken = f.binary("fsub", c, nearest);
+        let error = f.intrinsic("fma", &[a, b, taken]);
+        let beyond = f.fcmp("olt", error, zero);
+        Some(self.cut(nearest, beyond))
     }
 
     /// A vector of 32-bit integers as `float`s.

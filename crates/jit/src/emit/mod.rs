@@ -146,7 +146,8 @@ impl Emitter<'_> {
         let class = self.analysis.result_class(inst, 0);
         let result = match class {
             Class::Varying => {
-                let result = self.vector_operation(inst.op, srcs)?;
+                let result =
+                    self.floored_scaling(inst, srcs).or_else(|| self.vector_operation(inst.op, srcs))?;
                 self.note_mask(inst, srcs, result);
                 Held::varying(result)
             }

@@ -10,7 +10,7 @@ use super::text::Value;
 
 impl Emitter<'_> {
     /// `nearest`, moved one step towards zero where it lies beyond the true value.
-    fn cut(&mut self, nearest: Value, beyond: Value) -> Value {
+    pub(super) fn cut(&mut self, nearest: Value, beyond: Value) -> Value {
         let bits = self.f.as_int(nearest);
         let step = self.f.resize(beyond, bits.ty.bits(), false);
         self.f.binary("sub", bits, step)

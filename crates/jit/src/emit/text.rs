@@ -282,6 +282,11 @@ impl Function {
             ("add" | "sub" | "or" | "xor" | "shl" | "lshr", _, Some(0)) | ("mul", _, Some(1)) => a,
             ("and", _, _) if b == a.ty.constant(u64::MAX) => a,
             ("and", _, _) if a == a.ty.constant(u64::MAX) => b,
+            // LLVM 22.1 takes a lane of a quotient for zero if it finds that both operands are. The fence hides one.
+            ("fdiv", _, _) if a.ty.lanes != 0 => {
+                let hidden = self.intrinsic("arithmetic.fence", &[a]);
+                self.define(a.ty, format_args!("{op} {hidden}, {}", Bare(b)))
+            }
             _ => self.define(a.ty, format_args!("{op} {a}, {}", Bare(b))),
         }
     }

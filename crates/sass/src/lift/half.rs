@@ -116,12 +116,16 @@ impl Lifter<'_> {
         self.write(destination, result)
     }
 
-    /// `HMNMX2`.
-    pub fn half_minimum_or_maximum(&mut self) -> Lifted {
+    /// `HMNMX2` and `VHMNMX`, by their `count` of sources.
+    pub fn half_minimum_or_maximum(&mut self, count: usize) -> Lifted {
         let format = self.half_format();
         let (how, destination) = (self.extreme_modifiers(format), self.register()?);
-        let (a, b, least) = (self.halves(format)?, self.halves(format)?, self.predicate()?);
-        let lanes = [0, 1].map(|lane| self.float_extreme(how, least, &[a[lane], b[lane]]));
+        let sources = (0..count).map(|_| self.halves(format)).collect::<Lifted<Vec<_>>>()?;
+        let least = self.predicate()?;
+        let lanes = [0, 1].map(|lane| {
+            let values: Vec<_> = sources.iter().map(|source| source[lane]).collect();
+            self.float_extreme(how, least, &values)
+        });
         let result = self.merge(&lanes);
         self.write(destination, result)
     }

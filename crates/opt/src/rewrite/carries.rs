@@ -132,18 +132,13 @@ impl Values {
         terms: &[Operand],
         carried: [Operand; 3],
     ) -> Option<Operand> {
-        let complemented = |value| {
-            self.sources_if(value, BitOp::Xor { ty: B32 })
-                .filter(|srcs| srcs[1] == B32.imm(B32.mask()))
-                .map(|srcs| srcs[0])
-        };
         let &[a, b] = &self.sources_if(low, IntOp::Sub { ty: B32 })?[..] else { return None };
-        if (carried[0], complemented(carried[1])?, carried[2]) != (a, b, Operand::TRUE) {
+        if (carried[0], self.complemented(B32, carried[1])?, carried[2]) != (a, b, Operand::TRUE) {
             return None;
         }
         let mut terms = if let [only] = *terms { self.terms(B32, only) } else { terms.to_vec() };
         let (at, above_b) =
-            terms.iter().enumerate().find_map(|(at, &term)| Some((at, complemented(term)?)))?;
+            terms.iter().enumerate().find_map(|(at, &term)| Some((at, self.complemented(B32, term)?)))?;
         terms.remove(at);
         let above_a = self.sum(B32, &terms);
         let wide = [self.pack(a, above_a), self.pack(b, above_b)];

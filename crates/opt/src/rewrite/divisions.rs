@@ -75,8 +75,8 @@ impl Values {
     }
 
     fn words_of(&mut self, value: Operand) -> Number {
-        match value.reg().and_then(|reg| self.words.get(&reg)) {
-            Some(&words) => words.into(),
+        match self.packed_from(value) {
+            Some(words) => words.into(),
             None if self.body.type_of(value) == B32 => [value][..].into(),
             None => [self.resize(value, B32, false), self.pure(BitOp::High { half: B32 }, &[value])].into(),
         }
@@ -186,7 +186,7 @@ impl Values {
         let fits = single(from, Round::Zero)
             && sum[1] == B32.imm((u64::from(ty.bits()) << 23) - 2)
             && single(mode, Round::Nearest)
-            && ratio[0] == B32.imm(1f32.to_bits().into())
+            && ratio[0] == B32.imm(Format::F32.one())
             && single(to, Round::Up)
             && self.body.type_of(divisor[0]) == ty
             && (!signed || ty == B32);

@@ -115,9 +115,8 @@ impl Values {
             (Op::Bit(BitOp::High { .. }), srcs) => {
                 let shifted =
                     self.sources_if(srcs[0], BitOp::Shl { ty: B64 }).filter(|shift| shift[1] == distance)?;
-                let packed_from = shifted[0].reg().and_then(|reg| self.words.get(&reg)).map(|words| words[0]);
-                return (packed_from == Some(a) || self.resize(shifted[0], B32, false) == a)
-                    .then_some(srcs[0]);
+                let is_low_word = self.packed_from(shifted[0]).is_some_and(|[low, _]| low == a);
+                return (is_low_word || self.resize(shifted[0], B32, false) == a).then_some(srcs[0]);
             }
             _ => return None,
         };

@@ -147,11 +147,11 @@ impl<'a> Proof<'a> {
         };
         self.fuel -= 1;
         // A rejoined value is taken apart again, unless its words were cut from it in the first place.
-        if let Some(words) = values.words.get(&reg)
+        if let Some(words) = values.packed_from(value)
             && (words.iter().all(|word| word.reg() < Some(reg))
                 || words.iter().any(|&word| self.is_given(word)))
         {
-            return self.add_words(to, words, weight);
+            return self.add_words(to, &words, weight);
         }
         let Some((op, srcs)) = values.made_by(value) else {
             return self.add_closed(to, [value, ONE[0]], weight);

@@ -76,7 +76,7 @@ impl Values {
             (BitOp::Copy { .. }, &[a]) => a,
             (BitOp::Select { .. }, &[Imm(_, holds), a, b]) => [b, a][holds as usize],
             (BitOp::Select { .. }, &[_, a, b]) if a == b => a,
-            (BitOp::Select { .. }, &[condition, a, b]) => match self.negation_of(condition) {
+            (BitOp::Select { .. }, &[condition, a, b]) => match self.complemented(B1, condition) {
                 Some(plain) => self.pure(op, &[plain, b, a]),
                 None => self.unscale_rsqrt(srcs).or_else(|| self.finish_division(srcs))?,
             },
@@ -126,14 +126,15 @@ impl Values {
         }
     }
 
-    fn negation_of(&self, predicate: Operand) -> Option<Operand> {
-        self.sources_if(predicate, BitOp::Xor { ty: B1 })
-            .filter(|srcs| srcs[1] == Operand::TRUE)
+    /// What `value` is the complement of.
+    pub(super) fn complemented(&self, ty: Type, value: Operand) -> Option<Operand> {
+        self.sources_if(value, BitOp::Xor { ty })
+            .filter(|srcs| srcs[1] == ty.imm(ty.mask()))
             .map(|srcs| srcs[0])
     }
 
     pub(super) fn branch(&self, condition: Operand, [taken, other]: [BlockId; 2]) -> Terminator {
-        match (condition, self.negation_of(condition)) {
+        match (condition, self.complemented(B1, condition)) {
             (Imm(_, holds), _) => Terminator::Jump([other, taken][holds as usize]),
             _ if taken == other => Terminator::Jump(taken),
             (_, Some(condition)) => Terminator::Branch { condition, targets: [other, taken] },

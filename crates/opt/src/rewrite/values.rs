@@ -121,6 +121,11 @@ impl Values {
                 })
     }
 
+    /// The first pair of words that was packed to `value`.
+    pub fn packed_from(&self, value: Operand) -> Option<[Operand; 2]> {
+        self.words.get(&value.reg()?).copied()
+    }
+
     pub fn phi_of(&self, value: Operand) -> Option<usize> {
         match self.definitions[value.reg()?] {
             Definition::Phi(phi) => Some(phi),
